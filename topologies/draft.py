@@ -1,0 +1,135 @@
+"""Nodes and links as a source lists them, on their way to becoming a Network."""
+
+import math
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+from topologies.errors import MAX_LINKS, MAX_NODES, InputError, check_size, quote
+from topologies.network import Link, Network, Point
+
+LOSS_KEYS = ("loss", "pdr", "loss_forward", "loss_backward")
+LONGITUDE_KEYS = ("longitude", "lon", "long", "lng")
+LATITUDE_KEYS = ("latitude", "lat")
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"})
+
+
+class Draft:
+    """Gives every format the same rules for repeats, direction, loss and positions."""
+
+    def __init__(self, source: str, *, directed: bool = False) -> None:
+        self.source = source
+        self.directed = directed
+        self.notices: list[str] = []
+        self.index: dict[str, int] = {}
+        self.positions: dict[int, Point] = {}
+        self.arcs: list[Link] = []
+        self.losses: dict[Link, list[float]] = {}
+        self.one_way_losses: dict[Link, float] = {}
+
+    def add_node(self, name: str, attributes: Mapping[Any, Any] | None = None) -> int:
+        if name in self.index:
+            raise InputError(f"{self.source} has two nodes named {quote(name)}: give each node its own id")
+        node = self.index[name] = len(self.index)
+        if node == MAX_NODES:
+            check_size(self.source, nodes=node + 1)
+        if attributes and (position := _position(_flat(attributes))):
+            self.positions[node] = position
+        return node
+
+    def add_link(self, source: str, target: str, attributes: Mapping[Any, Any] | None = None) -> None:
+        """Link two nodes that have been added."""
+        try:
+            a, b = arc = self.index[source], self.index[target]
+        except KeyError as error:
+            raise InputError(
+                f"{self.source} links {quote(source)} to {quote(target)} but has no node {quote(error.args[0])}: "
+                "add the node or remove the link"
+            ) from None
+        self.arcs.append(arc)
+        if len(self.arcs) > 2 * MAX_LINKS:  # A source may list each link in both directions.
+            check_size(self.source, links=len(self.arcs))
+        if not attributes:
+            return
+        flat = _flat(attributes)
+        stated = {key: self._loss(key, flat[key], source, target) for key in LOSS_KEYS if _given(flat.get(key))}
+        if "loss" in stated and "pdr" in stated and abs(stated["loss"] - stated["pdr"]) > 0.011:
+            raise InputError(
+                f"{self.source}: loss and pdr disagree on the link from {quote(source)} to {quote(target)}: keep one"
+            )
+        if (loss := stated.get("loss", stated.get("pdr"))) is not None:
+            self.losses.setdefault(arc, []).append(loss)
+        for key, direction in ("loss_forward", (min(a, b), max(a, b))), ("loss_backward", (max(a, b), min(a, b))):
+            if key in stated:
+                self.one_way_losses[direction] = stated[key]
+
+    def _loss(self, key: str, value: object, source: str, target: str) -> float:
+        text = str(value).strip()
+        try:
+            share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        except ValueError:
+            share = math.nan
+        if not 0 <= share <= 1:
+            raise InputError(
+                f"{self.source}: the link from {quote(source)} to {quote(target)} has {key} {quote(value)}: "
+                "write a share from 0 to 1, or a percentage with its % sign"
+            )
+        return round(1 - share, 12) if key == "pdr" else share
+
+    def finish(self) -> Network:
+        if not self.index:
+            raise InputError(f"{self.source} has no nodes: give a network with at least one")
+        arcs = [arc for arc in self.arcs if arc[0] != arc[1]]
+        links = {arc if arc[0] < arc[1] else (arc[1], arc[0]) for arc in arcs}
+        check_size(self.source, links=len(links))
+
+        measured = {arc: fmean(values) for arc, values in self.losses.items() if arc[0] != arc[1]}
+        loss = {(b, a): chance for (a, b), chance in measured.items()} | measured | self.one_way_losses
+        dead = {(min(arc), max(arc)) for arc, chance in loss.items() if chance == 1}
+        loss = {arc: chance for arc, chance in loss.items() if (min(arc), max(arc)) not in dead}
+
+        changes = {
+            "merged {} parallel link{}": len(arcs) - len(set(arcs) if self.directed else links),
+            "dropped {} self-loop{}": len(self.arcs) - len(arcs),
+            "averaged the loss of {} repeated link{}": sum(len(set(values)) > 1 for values in self.losses.values()),
+            "dropped {} link{} with total loss in a direction": len(dead),
+        }
+        if self.directed:
+            self.notices.append(f"{self.source} is directed: each link now carries messages both ways")
+        if made := [text.format(f"{count:,}", "s" * (count > 1)) for text, count in changes.items() if count]:
+            self.notices.append(f"{self.source}: {', '.join(made)}")
+        positions = tuple(map(self.positions.get, range(len(self.index)))) if self.positions else None
+        return Network(tuple(self.index), tuple(sorted(links - dead)), positions, loss, tuple(self.notices))
+
+
+def _given(value: object) -> bool:
+    return str(value).strip().lower() not in MISSING
+
+
+def _flat(attributes: Mapping[Any, Any]) -> dict[str, Any]:
+    """Lower-case keys, with nested ones lifted: NetJSON has `properties`, and GML has `graphics`."""
+    flat = {str(key).lower(): value for key, value in attributes.items()}
+    for key in ("properties", "graphics", "attributes", "location", "position", "pos"):
+        if isinstance(flat.get(key), Mapping):
+            flat = _flat(flat[key]) | flat
+    return flat
+
+
+def _position(attributes: Mapping[str, Any]) -> Point | None:
+    """A node's place in a drawing. One that cannot be read is left out, since no link depends on it."""
+    pos: Any = attributes.get("pos")
+    for coordinates in (
+        pos.rstrip("!").split(",") if isinstance(pos, str) else pos,
+        [
+            next((attributes[key] for key in keys if key in attributes), None)
+            for keys in (LONGITUDE_KEYS, LATITUDE_KEYS)
+        ],
+        [attributes.get("x"), attributes.get("y"), *([attributes["z"]] if "z" in attributes else [])],
+    ):
+        try:
+            point = tuple(map(float, coordinates))
+        except (TypeError, ValueError, OverflowError):
+            continue
+        if len(point) in (2, 3) and all(map(math.isfinite, point)):
+            return point
+    return None
