@@ -118,6 +118,7 @@ def _flat(attributes: Mapping[Any, Any]) -> dict[str, Any]:
 def _position(attributes: Mapping[str, Any]) -> Point | None:
     """A node's place in a drawing. One that cannot be read is left out, since no link depends on it."""
     pos: Any = attributes.get("pos")
+    coordinates: Any
     for coordinates in (
         pos.rstrip("!").split(",") if isinstance(pos, str) else pos,
         [
