@@ -1,0 +1,83 @@
+"""The bytes on a link: a payload, which a radio would carry, inside an envelope, which only the emulator needs."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Annotated, Any, Final, Literal
+
+import msgpack
+import msgspec
+
+MAX_PAYLOAD_BYTES = 1 << 20
+
+# Virtual time counts millionths of a tick.
+TICK = 1_000_000
+NEVER = 1 << 62
+
+EVERYONE = 0
+VERSION: Final = 1
+
+# Envelope flags, which no fault hides.
+DONE = 1  # The sender's protocol has stopped.
+LEFT = 2  # The sender has gone for good, as planned.
+FAILED = 4  # The sender's protocol raised an exception.
+ANSWER = 8  # This is the reply, empty or not, to one payload from the receiver.
+
+U32 = Annotated[int, msgspec.Meta(ge=0, le=0xFFFF_FFFF)]
+Time = Annotated[int, msgspec.Meta(ge=0, le=NEVER)]
+
+
+class BadPayload(ValueError):
+    """A peer spoke wrong. The station drops the payload and counts it."""
+
+
+class Envelope(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """One ZeroMQ frame. `to` comes first so that subscriptions can filter on it."""
+
+    to: U32
+    version: Literal[1]
+    sender: U32
+    time: Time
+    promise: Time  # The sender's next wake: it sends nothing earlier, but for the answers that it owes.
+    flags: Annotated[int, msgspec.Meta(ge=0, le=15)]
+    serial: U32  # Counts the sender's payloads, and seeds what happens to this one on each link.
+    check: U32  # CRC-32 of the payload, in place of a radio's frame check.
+    payload: Annotated[bytes, msgspec.Meta(max_length=MAX_PAYLOAD_BYTES)] | None
+    rest: tuple[Time, U32] | None  # See `nodeagent.quiescence`.
+
+
+seal = msgspec.msgpack.Encoder().encode
+unseal = msgspec.msgpack.Decoder(Envelope).decode
+
+
+def topic(to: int) -> bytes:
+    """The prefix of every frame addressed to `to`."""
+    return bytes([0x90 + len(Envelope.__struct_fields__)]) + seal(to)
+
+
+def socket_bytes(envelope: Envelope) -> int:
+    """What a socket carries for one receiver, with ZeroMQ's frame header."""
+    length = len(seal(envelope))
+    return length + (2 if length < 256 else 9)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a message cannot hold a {type(value).__name__}: use numbers, bytes, text, lists and dicts")
+
+
+def pack(message: Any) -> bytes:
+    """A message as a payload. numpy values become numbers and lists."""
+    payload: bytes = msgpack.packb(message, default=_plain)
+    return payload
+
+
+def unpack(payload: bytes, shape: Any = Any) -> Any:
+    """A payload as a message, checked against the type `shape`. Lists come back as tuples, and dicts read-only."""
+    try:
+        message = msgpack.unpackb(payload, use_list=False, strict_map_key=False, object_hook=MappingProxyType)
+        return message if shape is Any else msgspec.convert(message, shape, builtin_types=(bytes,))
+    except (ValueError, TypeError, msgspec.ValidationError) as error:
+        raise BadPayload(str(error) or type(error).__name__) from None
