@@ -3,15 +3,11 @@
 import math
 from collections.abc import Mapping
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
+from topologies.columns import LATITUDE, LONGITUDE, LOSS, MISSING
 from topologies.errors import MAX_LINKS, MAX_NODES, InputError, check_size, quote
 from topologies.network import Link, Network, Point
-
-LOSS_KEYS = ("loss", "pdr", "loss_forward", "loss_backward")
-LONGITUDE_KEYS = ("longitude", "lon", "long", "lng")
-LATITUDE_KEYS = ("latitude", "lat")
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"})
 
 
 class Draft:
@@ -37,7 +33,7 @@ class Draft:
             self.positions[node] = position
         return node
 
-    def add_link(self, source: str, target: str, attributes: Mapping[Any, Any] | None = None) -> None:
+    def add_link(self, source: str, target: str, attributes: Mapping[Any, Any] | None = None, line: int = 0) -> None:
         """Link two nodes that have been added."""
         try:
             a, b = arc = self.index[source], self.index[target]
@@ -52,29 +48,29 @@ class Draft:
         if not attributes:
             return
         flat = _flat(attributes)
-        stated = {key: self._loss(key, flat[key], source, target) for key in LOSS_KEYS if _given(flat.get(key))}
-        if "loss" in stated and "pdr" in stated and abs(stated["loss"] - stated["pdr"]) > 0.011:
-            raise InputError(
-                f"{self.source}: loss and pdr disagree on the link from {quote(source)} to {quote(target)}: keep one"
-            )
+        try:
+            stated = {key: _loss(key, flat[key]) for key in LOSS if key in flat and _given(flat[key])}
+            if "loss" in stated and "pdr" in stated and abs(stated["loss"] - stated["pdr"]) > 0.011:
+                raise ValueError("a loss and a pdr that disagree: keep one")
+        except ValueError as error:
+            where = f"{self.source}, line {line}" if line else self.source
+            raise InputError(f"{where}: the link from {quote(source)} to {quote(target)} has {error}") from None
         if (loss := stated.get("loss", stated.get("pdr"))) is not None:
             self.losses.setdefault(arc, []).append(loss)
         for key, direction in ("loss_forward", (min(a, b), max(a, b))), ("loss_backward", (max(a, b), min(a, b))):
             if key in stated:
                 self.one_way_losses[direction] = stated[key]
 
-    def _loss(self, key: str, value: object, source: str, target: str) -> float:
-        text = str(value).strip()
-        try:
-            share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-        except ValueError:
-            share = math.nan
-        if not 0 <= share <= 1:
-            raise InputError(
-                f"{self.source}: the link from {quote(source)} to {quote(target)} has {key} {quote(value)}: "
-                "write a share from 0 to 1, or a percentage with its % sign"
-            )
-        return round(1 - share, 12) if key == "pdr" else share
+    def add_graph(self, graph: Any) -> Self:
+        """Add all of a networkx graph."""
+        self.directed = graph.is_directed()
+        # Equal nodes may print differently (1 and 1.0), so a link's ends are looked up, not printed again.
+        names = {node: str(node) for node in graph}
+        for node, attributes in graph.nodes(data=True):
+            self.add_node(names[node], attributes)
+        for a, b, attributes in graph.edges(data=True):
+            self.add_link(names[a], names[b], attributes)
+        return self
 
     def finish(self) -> Network:
         if not self.index:
@@ -102,6 +98,17 @@ class Draft:
         return Network(tuple(self.index), tuple(sorted(links - dead)), positions, loss, tuple(self.notices))
 
 
+def _loss(key: str, value: object) -> float:
+    text = str(value).strip()
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise ValueError(f"{key} {quote(value)}: write a share from 0 to 1, or a percentage with its % sign")
+    return round(1 - share, 12) if key == "pdr" else share
+
+
 def _given(value: object) -> bool:
     return str(value).strip().lower() not in MISSING
 
@@ -121,10 +128,7 @@ def _position(attributes: Mapping[str, Any]) -> Point | None:
     coordinates: Any
     for coordinates in (
         pos.rstrip("!").split(",") if isinstance(pos, str) else pos,
-        [
-            next((attributes[key] for key in keys if key in attributes), None)
-            for keys in (LONGITUDE_KEYS, LATITUDE_KEYS)
-        ],
+        [next((attributes[key] for key in keys if key in attributes), None) for keys in (LONGITUDE, LATITUDE)],
         [attributes.get("x"), attributes.get("y"), *([attributes["z"]] if "z" in attributes else [])],
     ):
         try:

@@ -86,14 +86,7 @@ class Network:
         """Any networkx graph, with its nodes' positions and its links' `loss` or `pdr`."""
         from topologies.draft import Draft  # which imports this module
 
-        draft = Draft("the graph", directed=graph.is_directed())
-        for node, attributes in graph.nodes(data=True):
-            draft.add_node(str(node), attributes)
-        # Equal nodes may print differently (1 and 1.0), so a link's ends are looked up, not printed again.
-        names = {node: str(node) for node in graph}
-        for a, b, attributes in graph.edges(data=True):
-            draft.add_link(names[a], names[b], attributes)
-        return draft.finish()
+        return Draft("the graph").add_graph(graph).finish()
 
     def to_networkx(self) -> nx.Graph:
         """A graph whose nodes are the names, with `pos` and `loss` attributes where there are any."""

@@ -1,0 +1,45 @@
+"""The column and attribute names that have a meaning, and what a cell may hold."""
+
+import re
+
+X = ("x", "x_m", "pos_x", "x_pos", "x_coord", "easting")
+Y = ("y", "y_m", "pos_y", "y_pos", "y_coord", "northing")
+Z = ("z", "z_m", "pos_z", "z_pos", "z_coord")
+LONGITUDE = ("longitude", "lon", "long", "lng")
+LATITUDE = ("latitude", "lat")
+COORDINATES = frozenset(X + Y + Z + LONGITUDE + LATITUDE)
+
+ENDS = (
+    ("source", "target"),
+    ("source", "destination"),
+    ("source", "dest"),
+    ("source_id", "target_id"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("from", "to"),
+    ("from_id", "to_id"),
+    ("from_node", "to_node"),
+    ("fromnodeid", "tonodeid"),
+    ("sender", "receiver"),
+    ("tx", "rx"),
+    ("node1", "node2"),
+    ("node_1", "node_2"),
+    ("node_a", "node_b"),
+    ("id1", "id2"),
+    ("u", "v"),
+)
+LOSS = ("loss", "pdr", "loss_forward", "loss_backward")
+
+KNOWN = COORDINATES.union(*ENDS, LOSS, ["id", "weight"])
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"})
+NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?%?")
+
+
+def key(name: str) -> str:
+    """A column's name without its letter case and unit: 'Pos X (m)' is 'pos_x'."""
+    return "_".join(re.split(r"[(\[]", name.casefold())[0].replace("%", "").split())
+
+
+def is_number(cell: str) -> bool:
+    return NUMBER.fullmatch(cell) is not None

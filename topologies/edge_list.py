@@ -1,0 +1,158 @@
+"""Edge lists: a table with one link a row."""
+
+import re
+import unicodedata
+from dataclasses import replace
+from itertools import chain
+
+from topologies import columns
+from topologies.columns import is_number
+from topologies.draft import Draft
+from topologies.errors import InputError, quote
+from topologies.layout import Layout, find_layout
+from topologies.network import Network
+from topologies.table import Table
+
+ARROWS = {"-", "--", "->", "<->", "→"}
+ADD_HEADER = "if it lists links, add the header 'source target'"
+
+# networkx.write_edgelist ends each line with a Python dict.
+DICT_LINE = re.compile(r"^[^#\n{]+[ \t,;]\{('.*)?\}[ \t]*$", re.MULTILINE)
+DICT_LOSS = re.compile(rf"'({'|'.join(columns.LOSS)})': (?:np\.\w+\(|')?([^,)}}']+)", re.IGNORECASE)
+
+
+def parse_edge_list(text: str, source: str) -> Network:
+    dicts: dict[int, dict[str, str]] = {}
+    if "{" in text and DICT_LINE.match(re.sub(r"\A(\s*#.*\n)*\s*", "", text)):
+        parts = [line.partition("{") for line in text.split("\n")]
+        dicts = {line: dict(DICT_LOSS.findall(rest)) for line, (_, _, rest) in enumerate(parts, 1)}
+        text = "\n".join(ends for ends, _, _ in parts)
+    layout = find_layout(text, source)
+    _allow_optional_weights(layout, source)
+    table = Table.from_layout(layout, source)
+    draft = Draft(source)
+    draft.notices += table.notices
+    ends = _end_columns(table, draft.notices)
+    sources, targets = (_names(table, column) for column in ends)
+    for name in dict.fromkeys(chain.from_iterable(zip(sources, targets, strict=True))):
+        draft.add_node(name)
+    losses = {name: _shares(table, column) for name in columns.LOSS if (column := table.find([name]))}
+    for row, (a, b) in enumerate(zip(sources, targets, strict=True)):
+        line = layout.lines[row]
+        attributes = {name: cells[row] for name, cells in losses.items()} if losses else dicts.get(line)
+        draft.add_link(a, b, attributes, line)
+    network = draft.finish()
+    if not table.has_header and not dicts:
+        _refuse_lookalikes(table, sources, targets, network)
+    return replace(network, notices=network.notices + _near_repeats(network.names, source))
+
+
+def _allow_optional_weights(layout: Layout, source: str) -> None:
+    """Without a header, only a number after the two ends may come and go. Other uneven rows are another format."""
+    rows = layout.rows
+    if layout.header or len(set(map(len, rows))) == 1:
+        return
+    if all(len(row) == 2 or (len(row) == 3 and is_number(row[2])) for row in rows):
+        layout.rows = [[*row, ""][:3] for row in rows]
+        return
+    at = next(at for at, row in enumerate(rows) if len(row) != len(rows[0]))
+    raise InputError(
+        f"{source}, lines {layout.lines[0]} and {layout.lines[at]} have {len(rows[0])} and {len(rows[at])} cells: "
+        "write one link a line under a header such as 'source,target', and quote names that contain the separator"
+    )
+
+
+def _end_columns(table: Table, notices: list[str]) -> tuple[str, str]:
+    for pair in columns.ENDS:
+        source, target = (table.find([name]) for name in pair)
+        if source and target:
+            return source, target
+    if len(columns.COORDINATES.intersection(map(columns.key, table.columns))) >= 2:
+        raise InputError(f"{table.source} lists positions, not links: give it as --positions, with --radius")
+    if len(table) > 2 and table.columns[1:] == tuple(table.cells[0]):
+        raise InputError(f"{table.source} is an adjacency matrix: write one link a line")
+    # pandas and R put row numbers in a first column with no name.
+    names = [name for name in table.columns[table.has_header and table.columns[0] == "1" :] if not _is_measure(name)]
+    if len(names) > 2 and ARROWS.issuperset(table.texts(names[1])):
+        del names[1]
+    if len(names) < 2 or (table.has_header and _is_half_named(names)):
+        raise InputError(
+            f"{table.source} has no two columns for a link's ends: "
+            "write one link a line, under the header 'source,target'"
+        )
+    if table.has_header:
+        notices.append(f"{table.source}: took the columns {quote(names[0])} and {quote(names[1])} as each link's ends")
+    elif len(names) > 2:
+        notices.append(f"{table.source} has no header: ignored the columns after each link's two ends")
+    return names[0], names[1]
+
+
+def _is_measure(name: str) -> bool:
+    return columns.key(name) in (*columns.LOSS, "weight")
+
+
+def _is_half_named(names: list[str]) -> bool:
+    """A named end outside the first two columns shows that those are not the ends."""
+    return not set(chain(*columns.ENDS)).isdisjoint(map(columns.key, names[2:]))
+
+
+def _names(table: Table, column: str) -> list[str]:
+    names = table.texts(column)
+    distinct = set(names)
+    # Among numbers, NA is a gap. Among words it may be Namibia.
+    gaps = {name for name in distinct if name.lower() in columns.MISSING}
+    if not all(map(str.isdecimal, distinct - gaps)):
+        gaps &= {"", "#N/A"}
+    if faulty := gaps | {name for name in distinct if "\n" in name}:
+        row = next(row for row, name in enumerate(names) if name in faulty)
+        if "\n" in names[row]:
+            raise InputError(f"{table.where(row)} has a line break inside a name: check its quotes")
+        raise InputError(f"{table.where(row)} has no node in column {quote(column)}: fill it in, or delete the row")
+    return names
+
+
+def _shares(table: Table, column: str) -> list[str]:
+    """No share reaches a thousand, so a comma in one is a decimal mark."""
+    unit = "%" if "%" in column else ""
+    cells = (cell.replace(",", ".") for cell in table.texts(column))
+    return [cell.removesuffix(unit) + unit if is_number(cell) else cell for cell in cells]
+
+
+def _refuse_lookalikes(table: Table, sources: list[str], targets: list[str], network: Network) -> None:
+    """Positions, a matrix or an unfamiliar header would each pass for links, and give a wrong network."""
+    source, width, rows = table.source, len(table.columns), len(table)
+    numeric = all(map(is_number, chain(*table.cells[1:])))
+    square = numeric and width == rows > 2
+    if square and len({table.cells[node][node] for node in range(rows)}) == 1 and len(network.links) < rows:
+        raise InputError(f"{source} looks like an adjacency matrix: write one link a line, or, {ADD_HEADER}")
+    if numeric and width <= 4:
+        # Every row has its own id, and what follows is not a network's worth of links among those ids.
+        ids_first = width > 2 and len(set(sources)) == rows > 2
+        scattered = ids_first and (len(network.components) > 1 or len(network.links) < rows)
+        if scattered or not all(map(str.isdecimal, targets)):
+            raise InputError(f"{source} looks like positions: give it as --positions with --radius, or, {ADD_HEADER}")
+    first_alone = rows > 1 and {sources[0], targets[0]}.isdisjoint(chain(sources[1:], targets[1:]))
+    # Names such as n1 and n2, or a and b, have a form in common with the names below them. A header does not.
+    if first_alone and not any(is_number(cells[0]) for cells in table.cells):
+        forms = set(map(_form, chain(sources[1:], targets[1:])))
+        if not {_form(sources[0]), _form(targets[0])} <= forms:
+            raise InputError(
+                f"{table.where(0)} could be a header or a link from {quote(sources[0])} to {quote(targets[0])}: "
+                "make 'source' and 'target' the header"
+            )
+
+
+def _form(name: str) -> str:
+    return "letter" if len(name) == 1 else re.sub(r"\d+", "0", name)
+
+
+def _near_repeats(names: tuple[str, ...], source: str) -> tuple[str, ...]:
+    """A notice of the first two names that may be one node, typed in two ways."""
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".").lstrip("0")
+        if seen.setdefault(plain, name) != name:
+            return (
+                f"{source}: {quote(seen[plain])} and {quote(name)} are two nodes; if they are one, spell it one way",
+            )
+    return ()

@@ -1,0 +1,178 @@
+"""Finds the table in a text: its separator, comments, title and header."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+
+from topologies.columns import KNOWN, MISSING, is_number, key
+from topologies.errors import MAX_LINKS, InputError, quote
+
+# A spreadsheet's #N/A or #DIV/0! is a cell. A code fence and Excel's "sep=;" say nothing that the rows do not.
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=.?$")
+SAMPLE_ROWS = 100
+
+Row = list[str]
+
+
+@dataclass
+class Layout:
+    header: Row | None
+    rows: list[Row]
+    """Stripped cells, without the empty ones at a row's end."""
+    lines: list[int]
+    separator: str
+    notices: list[str]
+
+
+def find_layout(text: str, source: str) -> Layout:
+    if text.count("\n") > 2 * MAX_LINKS:
+        raise InputError(f"{source} has more than the limit of {2 * MAX_LINKS:,} lines: use a smaller file")
+    if "\0" in text:
+        number = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{source}, line {number} has a NUL byte: save the file as plain UTF-8 text")
+    lines = unicodedata.normalize("NFC", text).split("\n")
+    comments = {}
+    for number, line in enumerate(lines, 1):
+        if COMMENT.match(line.lstrip()):
+            comments[number], lines[number - 1] = line.strip(), ""
+        elif " # " in line and '"' not in line:
+            lines[number - 1] = line.partition(" # ")[0]
+    separator = _separator(lines)
+    layout = Layout(None, *_split(lines, separator, source), separator, [])
+    if layout.rows:
+        _take_header(layout, comments, source)
+    if not layout.rows:
+        raise InputError(f"{source} has no rows of data: add some, or remove the # or % that makes them comments")
+    _check_rows(layout, comments, source)
+    return layout
+
+
+def _separator(lines: list[str]) -> str:
+    """The mark that most lines have equally often. `csv.Sniffer` is misled by titles and by decimal commas."""
+    filled = [line for line in lines if line.strip()]
+    sample = [re.sub(r'"[^"]*"', "_", line).strip() for line in filled[:SAMPLE_ROWS]]
+    body = sample[len(sample) // 2 :]
+
+    def regularity(mark: str) -> int:
+        if 2 * sum(mark in line for line in body) <= len(body):
+            return 0
+        return Counter(line.count(mark) for line in sample if mark in line).most_common(1)[0][1]
+
+    best = max("\t;,|", key=regularity)
+    words = [line.split() for line in body]
+    if best == "," and all(len(row) > 1 and all(is_number(word) for word in row if "," in word) for row in words):
+        # The commas are decimal, unless they end a word, as in "1, 2".
+        return "," if any(word.endswith(",") for word in chain(*words)) else "\t" if regularity("\t") else " "
+    if best == "\t" and all(map(is_number, chain(*words))) and any(re.search(r"\S +\S", line) for line in body):
+        return " "
+    return best if regularity(best) else " "
+
+
+def _split(lines: list[str], separator: str, source: str) -> tuple[list[Row], list[int]]:
+    if separator == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    reader = csv.reader(
+        (line.rstrip() + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, numbers, start = [], [], 1
+    try:
+        for cells in reader:
+            row = list(map(str.strip, cells))
+            while row and not row[-1]:
+                row.pop()
+            if row:
+                rows.append(row)
+                numbers.append(start)
+            start = reader.line_num + 1
+    except csv.Error as error:
+        cause = str(error).replace("\t", "tab")
+        raise InputError(f"{source}, line {start} cannot be split into cells ({cause}): check its quotes") from None
+    return rows, numbers
+
+
+def _take_header(layout: Layout, comments: dict[int, str], source: str) -> None:
+    """Move the header, if there is one, out of the rows, and drop any title above the table."""
+    rows = layout.rows
+    sample = rows[:SAMPLE_ROWS]
+    body = sample[len(sample) // 2 :]
+    width = max(map(len, body))
+    patterns = {tuple(map(is_number, row)) for row in body if any(map(is_number, row))}
+    first_data = next((at for at, row in enumerate(sample) if tuple(map(is_number, row)) in patterns), len(sample))
+
+    def is_wording(row: Row) -> bool:
+        """Has no numbers and names no node: the first link of an edge list may be all words too."""
+        words = set(row[:2]) - {""}
+        return not any(map(is_number, row)) and all(words.isdisjoint(other[:2]) for other in rows if other != row)
+
+    def fits(row: Row) -> bool:
+        return len(row) <= width or layout.separator != " " or KNOWN.issuperset(map(key, row))
+
+    def known(row: Row) -> int:
+        return len(KNOWN.intersection(map(key, row)))
+
+    def is_header(row: Row) -> bool:
+        if known(row) >= 2:
+            return fits(row) and (max(map(len, row)) > 1 or is_wording(row))
+        return bool(patterns) and fits(row) and len(row) >= width - _may_omit_id(layout, row) and is_wording(row)
+
+    # The likeliest first: most known names, then fewest blanks, then nearest the data.
+    ranked = sorted(range(first_data), key=lambda at: (known(rows[at]), -rows[at].count(""), at), reverse=True)
+    at = next((at for at in ranked if is_header(rows[at])), None)
+    if at is not None:
+        layout.header, title = rows[at], at
+    else:
+        title = 0
+        while title < first_data and (patterns or len(rows[title]) == 1 < width) and is_wording(rows[title]):
+            title += 1
+        above = [text for number, text in comments.items() if number < layout.lines[title]]
+        commented = [_cells(text, layout.separator) for text in above]
+        layout.header = next((row for row in commented[::-1] if len(row) == width and known(row) >= 2), None)
+    if title:
+        layout.notices.append(f"{source}: skipped the title above line {layout.lines[title]}")
+    start = title + (at is not None)
+    del rows[:start], layout.lines[:start]
+    header = layout.header
+    if header and rows and _may_omit_id(layout, header) and all(len(row) == len(header) + 1 for row in rows):
+        header.insert(0, "")
+    if header and start < first_data < len(sample) and len(rows) > 2 and is_wording(rows[0]):
+        texts = [column for column, cell in enumerate(rows[0]) if cell.casefold() not in MISSING]
+        if any(all(column < len(row) and is_number(row[column]) for row in rows[1:]) for column in texts):
+            raise InputError(
+                f"{source}, line {layout.lines[0]} has words where the other rows have numbers: "
+                "if it holds units, delete it"
+            )
+
+
+def _may_omit_id(layout: Layout, header: Row) -> bool:
+    """R writes no name over its row names. With commas, an extra cell is more likely half of a decimal."""
+    return layout.separator in " \t" and len(header) > 1 and key(header[0]) != "id"
+
+
+def _cells(comment: str, separator: str) -> Row:
+    return [cell.strip() for cell in comment.lstrip("#%/ ").split(None if separator in " \t" else separator)]
+
+
+def _check_rows(layout: Layout, comments: dict[int, str], source: str) -> None:
+    rows, last = layout.rows, layout.rows[-1]
+    if layout.header in rows:
+        line = layout.lines[rows.index(layout.header)]
+        raise InputError(f"{source}, line {line} repeats the header: delete that line")
+    is_total = re.fullmatch(r"(grand )?(totals?|sum|mean|average):?", last[0], re.IGNORECASE)
+    if is_total and all(is_number(cell) for cell in last[1:] if cell) and all(last[0] not in row for row in rows[:-1]):
+        raise InputError(f"{source}, line {layout.lines[-1]} is a {quote(last[0])} row, not a node: delete that line")
+    # A name may start with the comment mark, as a hashtag does.
+    doubtful = [
+        number
+        for number, text in comments.items()
+        if re.match(r"[#%]\w", text)
+        and (cells := _cells(text, layout.separator)) != layout.header
+        and len(cells) == len(last)
+    ]
+    if doubtful:
+        layout.notices.append(
+            f"{source}: skipped comments that look like rows, from line {doubtful[0]}; "
+            "quote a name that starts with # or %"
+        )
