@@ -21,18 +21,19 @@ ENDS = (
     ("from_node", "to_node"),
     ("fromnodeid", "tonodeid"),
     ("sender", "receiver"),
-    ("tx", "rx"),
     ("node1", "node2"),
     ("node_1", "node_2"),
     ("node_a", "node_b"),
     ("id1", "id2"),
-    ("u", "v"),
 )
+# These may also be byte counts, times or coordinates, so they are a link's ends only as the first two columns.
+LEADING_ENDS = (("tx", "rx"), ("u", "v"), ("start", "end"), ("origin", "destination"))
 LOSS = ("loss", "pdr", "loss_forward", "loss_backward")
 
-KNOWN = COORDINATES.union(*ENDS, LOSS, ["id", "weight"])
+KNOWN = COORDINATES.union(*ENDS, *LEADING_ENDS, LOSS, ["id", "weight"])
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"})
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?%?")
 
 

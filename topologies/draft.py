@@ -43,7 +43,7 @@ class Draft:
                 "add the node or remove the link"
             ) from None
         self.arcs.append(arc)
-        if len(self.arcs) > 2 * MAX_LINKS:  # A source may list each link in both directions.
+        if len(self.arcs) > MAX_LINKS:
             check_size(self.source, links=len(self.arcs))
         if not attributes:
             return
@@ -77,7 +77,6 @@ class Draft:
             raise InputError(f"{self.source} has no nodes: give a network with at least one")
         arcs = [arc for arc in self.arcs if arc[0] != arc[1]]
         links = {arc if arc[0] < arc[1] else (arc[1], arc[0]) for arc in arcs}
-        check_size(self.source, links=len(links))
 
         measured = {arc: fmean(values) for arc, values in self.losses.items() if arc[0] != arc[1]}
         loss = {(b, a): chance for (a, b), chance in measured.items()} | measured | self.one_way_losses

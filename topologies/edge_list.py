@@ -8,7 +8,7 @@ from itertools import chain
 from topologies import columns
 from topologies.columns import is_number
 from topologies.draft import Draft
-from topologies.errors import InputError, quote
+from topologies.errors import MAX_LINKS, InputError, quote
 from topologies.layout import Layout, find_layout
 from topologies.network import Network
 from topologies.table import Table
@@ -27,7 +27,7 @@ def parse_edge_list(text: str, source: str) -> Network:
         parts = [line.partition("{") for line in text.split("\n")]
         dicts = {line: dict(DICT_LOSS.findall(rest)) for line, (_, _, rest) in enumerate(parts, 1)}
         text = "\n".join(ends for ends, _, _ in parts)
-    layout = find_layout(text, source)
+    layout = find_layout(text, source, MAX_LINKS)
     _allow_optional_weights(layout, source)
     table = Table.from_layout(layout, source)
     draft = Draft(source)
@@ -37,6 +37,8 @@ def parse_edge_list(text: str, source: str) -> Network:
     for name in dict.fromkeys(chain.from_iterable(zip(sources, targets, strict=True))):
         draft.add_node(name)
     losses = {name: _shares(table, column) for name in columns.LOSS if (column := table.find([name]))}
+    if not losses and (unused := [name for name in table.columns if re.search("loss|pdr|prr", name.lower())]):
+        draft.notices.append(f"{source}: ignored the column {quote(unused[0])}; name it 'loss' or 'pdr' to use it")
     for row, (a, b) in enumerate(zip(sources, targets, strict=True)):
         line = layout.lines[row]
         attributes = {name: cells[row] for name, cells in losses.items()} if losses else dicts.get(line)
@@ -67,6 +69,8 @@ def _end_columns(table: Table, notices: list[str]) -> tuple[str, str]:
         source, target = (table.find([name]) for name in pair)
         if source and target:
             return source, target
+    if tuple(map(columns.key, table.columns[:2])) in columns.LEADING_ENDS:
+        return table.columns[0], table.columns[1]
     if len(columns.COORDINATES.intersection(map(columns.key, table.columns))) >= 2:
         raise InputError(f"{table.source} lists positions, not links: give it as --positions, with --radius")
     if len(table) > 2 and table.columns[1:] == tuple(table.cells[0]):
@@ -101,9 +105,9 @@ def _names(table: Table, column: str) -> list[str]:
     distinct = set(names)
     # Among numbers, NA is a gap. Among words it may be Namibia.
     gaps = {name for name in distinct if name.lower() in columns.MISSING}
-    if not all(map(str.isdecimal, distinct - gaps)):
-        gaps &= {"", "#N/A"}
-    if faulty := gaps | {name for name in distinct if "\n" in name}:
+    if not "".join(distinct - gaps).isdecimal():
+        gaps &= {""}
+    if faulty := gaps | {name for name in distinct if "\n" in name or columns.SPREADSHEET_ERROR.fullmatch(name)}:
         row = next(row for row, name in enumerate(names) if name in faulty)
         if "\n" in names[row]:
             raise InputError(f"{table.where(row)} has a line break inside a name: check its quotes")

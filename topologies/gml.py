@@ -15,7 +15,7 @@ NEEDS_CARE = re.compile(r'"[^"]*"|#.*|\bgraph\s*\[|\bmultigraph\s+\d+|\bkey(?=\s
 def parse_gml(text: str, source: str) -> Network:
     import networkx as nx
 
-    check_size(source, nodes=len(re.findall(r"\bnode\s*\[", text)))
+    check_size(source, nodes=len(re.findall(r"\bnode\s*\[", text)), links=len(re.findall(r"\bedge\s*\[", text)))
     try:
         graph = nx.parse_gml(NEEDS_CARE.sub(_for_networkx, text).split("\n"), label="id")
     except (nx.NetworkXError, AttributeError, TypeError, ValueError, IndexError, RecursionError) as error:

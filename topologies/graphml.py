@@ -8,7 +8,7 @@ from topologies.network import Network
 
 
 def parse_graphml(data: bytes, source: str) -> Network:
-    check_size(source, nodes=data.count(b"<node "))
+    check_size(source, nodes=data.count(b"<node "), links=data.count(b"<edge "))
     try:
         root = ElementTree.fromstring(data.lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:

@@ -7,11 +7,13 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
 
-from topologies.columns import KNOWN, MISSING, is_number, key
-from topologies.errors import MAX_LINKS, InputError, quote
+from topologies.columns import KNOWN, MISSING, SPREADSHEET_ERROR, is_number, key
+from topologies.errors import InputError, quote
 
 # A spreadsheet's #N/A or #DIV/0! is a cell. A code fence and Excel's "sep=;" say nothing that the rows do not.
-COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=.?$")
+COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR.pattern})#|%|//|```|sep=.?$")
+# Two column names such as "Station A" and "Station B".
+PAIR = re.compile(r"(\D{2,})[a1]\n\1[b2]", re.IGNORECASE)
 SAMPLE_ROWS = 100
 
 Row = list[str]
@@ -27,9 +29,10 @@ class Layout:
     notices: list[str]
 
 
-def find_layout(text: str, source: str) -> Layout:
-    if text.count("\n") > 2 * MAX_LINKS:
-        raise InputError(f"{source} has more than the limit of {2 * MAX_LINKS:,} lines: use a smaller file")
+def find_layout(text: str, source: str, max_rows: int) -> Layout:
+    # Counting lines is quick. The slack is for titles and comments; the exact limits apply to the network.
+    if text.count("\n") - text.count("\n\n") > max_rows + SAMPLE_ROWS:
+        raise InputError(f"{source} has more than the limit of {max_rows:,} rows: use a smaller network")
     if "\0" in text:
         number = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{source}, line {number} has a NUL byte: save the file as plain UTF-8 text")
@@ -43,7 +46,7 @@ def find_layout(text: str, source: str) -> Layout:
     separator = _separator(lines)
     layout = Layout(None, *_split(lines, separator, source), separator, [])
     if layout.rows:
-        _take_header(layout, comments, source)
+        _take_header(layout, comments, source, quoted=lines[layout.lines[0] - 1].startswith('"'))
     if not layout.rows:
         raise InputError(f"{source} has no rows of data: add some, or remove the # or % that makes them comments")
     _check_rows(layout, comments, source)
@@ -93,66 +96,74 @@ def _split(lines: list[str], separator: str, source: str) -> tuple[list[Row], li
     return rows, numbers
 
 
-def _take_header(layout: Layout, comments: dict[int, str], source: str) -> None:
+def _take_header(layout: Layout, comments: dict[int, str], source: str, *, quoted: bool) -> None:
     """Move the header, if there is one, out of the rows, and drop any title above the table."""
-    rows = layout.rows
+    rows, spaced = layout.rows, layout.separator == " "
+    # R quotes its header and writes no name over its row names.
+    if quoted and layout.separator in " \t" and {len(row) for row in rows[1:]} == {len(rows[0]) + 1}:
+        rows[0].insert(0, "")
     sample = rows[:SAMPLE_ROWS]
     body = sample[len(sample) // 2 :]
     width = max(map(len, body))
+    # The data start at the first row that has numbers where the later rows have them.
     patterns = {tuple(map(is_number, row)) for row in body if any(map(is_number, row))}
     first_data = next((at for at, row in enumerate(sample) if tuple(map(is_number, row)) in patterns), len(sample))
+    lead = [_with_units(row) if spaced else row for row in sample[:first_data]]
 
-    def is_wording(row: Row) -> bool:
-        """Has no numbers and names no node: the first link of an edge list may be all words too."""
-        words = set(row[:2]) - {""}
-        return not any(map(is_number, row)) and all(words.isdisjoint(other[:2]) for other in rows if other != row)
+    # "node1,node2" is a header above Ada and Bo, but a link above node3 and node4.
+    pair = PAIR.fullmatch("\n".join(rows[0])) if lead else None
+    is_link = pair is not None and any(cell.startswith(pair[1]) for cell in chain(*rows[1:]))
+    if is_link:
+        layout.notices.append(f"{source}: took line {layout.lines[0]} as a link; delete it if it is a header")
 
-    def fits(row: Row) -> bool:
-        return len(row) <= width or layout.separator != " " or KNOWN.issuperset(map(key, row))
-
-    def known(row: Row) -> int:
-        return len(KNOWN.intersection(map(key, row)))
-
-    def is_header(row: Row) -> bool:
-        if known(row) >= 2:
-            return fits(row) and (max(map(len, row)) > 1 or is_wording(row))
-        return bool(patterns) and fits(row) and len(row) >= width - _may_omit_id(layout, row) and is_wording(row)
+    def is_header(at: int) -> bool:
+        row = lead[at]
+        if at == 0 and pair:
+            return not is_link
+        if _known(row) >= 2:
+            is_sentence = spaced and len(row) > width and 2 * _known(row) <= len(row)
+            # Nodes may be named x and y, but then the names come up again.
+            return not is_sentence and ((at == 0 and max(map(len, row)) > 1) or _is_wording(rows[at], rows))
+        if spaced:
+            return bool(patterns) and len(row) == width and _is_wording(rows[at], rows)
+        fits = len(row) >= width or (len(row) > 1 and at == first_data - 1)
+        return bool(patterns) and fits and (not row[0] or _is_wording(rows[at], rows))
 
     # The likeliest first: most known names, then fewest blanks, then nearest the data.
-    ranked = sorted(range(first_data), key=lambda at: (known(rows[at]), -rows[at].count(""), at), reverse=True)
-    at = next((at for at in ranked if is_header(rows[at])), None)
+    ranked = sorted(range(first_data), key=lambda at: (_known(lead[at]), -lead[at].count(""), at), reverse=True)
+    at = next(filter(is_header, ranked), None)
     if at is not None:
-        layout.header, title = rows[at], at
+        layout.header, title = lead[at], at
     else:
         title = 0
-        while title < first_data and (patterns or len(rows[title]) == 1 < width) and is_wording(rows[title]):
+        while title < first_data and (patterns or len(rows[title]) == 1 < width) and _is_wording(rows[title], rows):
             title += 1
-        above = [text for number, text in comments.items() if number < layout.lines[title]]
-        commented = [_cells(text, layout.separator) for text in above]
-        layout.header = next((row for row in commented[::-1] if len(row) == width and known(row) >= 2), None)
+        above = [_cells(text, layout.separator) for number, text in comments.items() if number < layout.lines[title]]
+        layout.header = next((row for row in above[::-1] if len(row) == width and _known(row) >= 2), None)
     if title:
         layout.notices.append(f"{source}: skipped the title above line {layout.lines[title]}")
     start = title + (at is not None)
     del rows[:start], layout.lines[:start]
-    header = layout.header
-    if header and rows and _may_omit_id(layout, header) and all(len(row) == len(header) + 1 for row in rows):
-        header.insert(0, "")
-    if header and start < first_data < len(sample) and len(rows) > 2 and is_wording(rows[0]):
-        texts = [column for column, cell in enumerate(rows[0]) if cell.casefold() not in MISSING]
-        if any(all(column < len(row) and is_number(row[column]) for row in rows[1:]) for column in texts):
-            raise InputError(
-                f"{source}, line {layout.lines[0]} has words where the other rows have numbers: "
-                "if it holds units, delete it"
-            )
 
 
-def _may_omit_id(layout: Layout, header: Row) -> bool:
-    """R writes no name over its row names. With commas, an extra cell is more likely half of a decimal."""
-    return layout.separator in " \t" and len(header) > 1 and key(header[0]) != "id"
+def _known(row: Row) -> int:
+    return len(KNOWN.intersection(map(key, row)))
+
+
+def _is_wording(row: Row, rows: list[Row]) -> bool:
+    """Has no numbers and names no node: the first link of an edge list may be all words too."""
+    words = set(row[:2]) - {""}
+    return not any(map(is_number, row)) and all(words.isdisjoint(other[:2]) for other in rows if other != row)
+
+
+def _with_units(words: Row) -> Row:
+    """Join what the spaces in "x (m) y (m)" split."""
+    return re.sub(r"\n(?=[(\[])", " ", "\n".join(words)).split("\n")
 
 
 def _cells(comment: str, separator: str) -> Row:
-    return [cell.strip() for cell in comment.lstrip("#%/ ").split(None if separator in " \t" else separator)]
+    text = comment.lstrip("#%/ ")
+    return _with_units(text.split()) if separator in " \t" else [cell.strip() for cell in text.split(separator)]
 
 
 def _check_rows(layout: Layout, comments: dict[int, str], source: str) -> None:
@@ -160,6 +171,13 @@ def _check_rows(layout: Layout, comments: dict[int, str], source: str) -> None:
     if layout.header in rows:
         line = layout.lines[rows.index(layout.header)]
         raise InputError(f"{source}, line {line} repeats the header: delete that line")
+    if layout.header and len(rows) > 2 and _is_wording(rows[0], rows):
+        texts = [column for column, cell in enumerate(rows[0]) if cell.casefold() not in MISSING]
+        if any(all(column < len(row) and is_number(row[column]) for row in rows[1:]) for column in texts):
+            raise InputError(
+                f"{source}, line {layout.lines[0]} has words where the other rows have numbers: "
+                "if it holds units, delete it"
+            )
     is_total = re.fullmatch(r"(grand )?(totals?|sum|mean|average):?", last[0], re.IGNORECASE)
     if is_total and all(is_number(cell) for cell in last[1:] if cell) and all(last[0] not in row for row in rows[:-1]):
         raise InputError(f"{source}, line {layout.lines[-1]} is a {quote(last[0])} row, not a node: delete that line")

@@ -50,7 +50,7 @@ def parse_node_link(text: str, source: str) -> Network:
         raise InputError(f"{source} is not node-link JSON: give an object with the lists 'nodes' and 'links'")
     if len(lists) == 2 and all(lists) and lists[0] != lists[1]:
         raise InputError(f"{source} has both 'links' and 'edges': keep one")
-    check_size(source, nodes=len(nodes))
+    check_size(source, nodes=len(nodes), links=max(map(len, lists)))
 
     draft = Draft(source, directed=document.get("directed") in (True, "true"))
     # Older D3 files have no ids, and their links count places in the list of nodes.

@@ -12,13 +12,13 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from topologies.columns import COORDINATES, MISSING, is_number, key
-from topologies.errors import InputError, nearest, quote
+from topologies.errors import MAX_NODES, InputError, nearest, quote
 from topologies.files import FilePath, decode, read_bytes
 from topologies.layout import Layout, find_layout
 
 # 1,234 and 1.234 are each a thousand and more in some countries, and little over one in others.
 GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-WHOLE_FLOAT = re.compile(r"\d+\.0+|\d\.\d+e\+\d\d")
+WHOLE_FLOAT = re.compile(r"\d{1,20}\.0+|\d(\.\d+)?[eE]\+\d\d?")
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +33,7 @@ class Table:
     lines: Sequence[int] | None = None
     has_header: bool = True
     notices: tuple[str, ...] = ()
+    separator: str = ","
 
     @staticmethod
     def from_columns(columns: Mapping[Any, Iterable[Any]], source: str = "the data") -> Table:
@@ -69,7 +70,7 @@ class Table:
             if name or any(cells or ())
         ]
         names, cells = zip(*columns, strict=True)
-        return Table(source, names, cells, layout.lines, bool(header), tuple(layout.notices))
+        return Table(source, names, cells, layout.lines, bool(header), tuple(layout.notices), layout.separator)
 
     def __len__(self) -> int:
         return len(self.cells[0])
@@ -148,11 +149,13 @@ class Table:
     def _decimal_marks(self) -> set[str]:
         """The marks that some number in the table can only be using for decimals."""
         cells = list(chain(*self.cells))
-        return {
+        marks = {
             mark
             for mark in ".,"
             if any(mark in cell and is_number(cell) and not GROUPED.fullmatch(cell) for cell in cells)
         }
+        # Semicolons are the habit of countries in which 1.234 is over a thousand.
+        return marks or (set() if self.separator == ";" else {"."})
 
     def _number(self, cell: str, row: int, name: str) -> float | None:
         lower = cell.lower()
@@ -161,8 +164,10 @@ class Table:
         if lower in ("true", "false"):
             return float(lower == "true")
         fault = "is not a number: write one, or NA for a missing value"
-        if GROUPED.fullmatch(cell) and self._decimal_marks not in ([{","}] if "," in cell else [{"."}, set()]):
-            fault = "may have a decimal mark or a thousands separator: use decimal points and no separators throughout"
+        if GROUPED.fullmatch(cell) and self._decimal_marks != {cell[-4]}:
+            fault = (
+                "may have a decimal mark or a thousands separator: save it with commas between cells and plain numbers"
+            )
         elif is_number(cell) and not cell.endswith("%"):
             value = float(cell.replace(",", ".").replace("−", "-"))
             if math.isfinite(value):
@@ -173,4 +178,4 @@ class Table:
 def read_table(path: FilePath) -> Table:
     """Read a table whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
     source = str(path)
-    return Table.from_layout(find_layout(decode(read_bytes(path), source), source), source)
+    return Table.from_layout(find_layout(decode(read_bytes(path), source), source, MAX_NODES), source)
