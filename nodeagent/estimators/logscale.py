@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from functools import cache
 from math import fsum, log
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nodeagent.estimators.continuous import gamma_interval
 from nodeagent.randomness import Random
 
@@ -42,7 +45,6 @@ def cell(code: int, bits: int) -> tuple[int, int]:
     return low, low + (1 << exponent)
 
 
-@cache
 def value(code: int, bits: int) -> float:
     """The z that stands for a code: the one that leaves the estimate of 1/S unbiased, averaged over log S."""
     low, high = cell(code, bits)
@@ -56,9 +58,14 @@ def spread(bits: int) -> float:
     return fsum(log(high / low) ** 2 * (high + low) / (high - low) for low, high in cells) / log(2) - 1
 
 
-def size(codes: Sequence[int], bits: int) -> float:
+@cache
+def _values(bits: int) -> NDArray[np.float64]:
+    return np.array([value(code, bits) for code in range(1 << bits)])
+
+
+def size(codes: Sequence[int] | NDArray[np.uint16], bits: int) -> float:
     """The paper's maximum-likelihood size (11) from each trial's largest code."""
-    return len(codes) / fsum(value(code, bits) for code in codes)
+    return len(codes) / fsum(_values(bits).take(codes).tolist())
 
 
 def interval(size: float, trials: int, bits: int, level: float) -> tuple[float, float]:
