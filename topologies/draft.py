@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from statistics import fmean
 from typing import Any, Self
 
 from topologies.columns import LATITUDE, LONGITUDE, LOSS, MISSING
@@ -78,7 +77,7 @@ class Draft:
         arcs = [arc for arc in self.arcs if arc[0] != arc[1]]
         links = {arc if arc[0] < arc[1] else (arc[1], arc[0]) for arc in arcs}
 
-        measured = {arc: fmean(values) for arc, values in self.losses.items() if arc[0] != arc[1]}
+        measured = {arc: math.fsum(values) / len(values) for arc, values in self.losses.items() if arc[0] != arc[1]}
         loss = {(b, a): chance for (a, b), chance in measured.items()} | measured | self.one_way_losses
         dead = {(min(arc), max(arc)) for arc, chance in loss.items() if chance == 1}
         loss = {arc: chance for arc, chance in loss.items() if (min(arc), max(arc)) not in dead}
@@ -116,7 +115,7 @@ def _flat(attributes: Mapping[Any, Any]) -> dict[str, Any]:
     """Lower-case keys, with nested ones lifted: NetJSON has `properties`, and GML has `graphics`."""
     flat = {str(key).lower(): value for key, value in attributes.items()}
     for key in ("properties", "graphics", "attributes", "location", "position", "pos"):
-        if isinstance(flat.get(key), Mapping):
+        if key in flat and isinstance(flat[key], Mapping):
             flat = _flat(flat[key]) | flat
     return flat
 

@@ -42,8 +42,8 @@ def _geometric(names: tuple[str, ...], radius: float, seed: int) -> Network:
     """The first connected draw of uniform points in the unit square."""
     check_radius(radius)
     enough = default_radius(len(names))
-    # A small radius may be hopeless, so it gets about a second's worth of draws.
-    draws = MAX_DRAWS if radius >= enough else min(MAX_DRAWS, max(3, 100_000 // len(names)))
+    # A small radius may be hopeless, so a large network gets fewer draws.
+    draws = MAX_DRAWS if radius >= enough else min(MAX_DRAWS, max(20, 100_000 // len(names)))
     for draw in range(draws):
         # Each seed owns MAX_DRAWS streams. `Random` would drop a sign, and `random` is its one stable method.
         uniform = Random(((seed - 1) * MAX_DRAWS + 1 + draw) % 2**128).random

@@ -111,7 +111,7 @@ def _take_header(layout: Layout, comments: dict[int, str], source: str, *, quote
     lead = [_with_units(row) if spaced else row for row in sample[:first_data]]
 
     # "node1,node2" is a header above Ada and Bo, but a link above node3 and node4.
-    pair = PAIR.fullmatch("\n".join(rows[0])) if lead else None
+    pair = PAIR.fullmatch("\n".join(sorted(rows[0][:2]))) if lead and (width == 2 or not patterns) else None
     is_link = pair is not None and any(cell.startswith(pair[1]) for cell in chain(*rows[1:]))
     if is_link:
         layout.notices.append(f"{source}: took line {layout.lines[0]} as a link; delete it if it is a header")

@@ -46,6 +46,11 @@ def read_positions(
     points = tuple(zip(*(_coordinates(table, name, bound) for name, bound in axes.items()), strict=True))
     ids = table.id_column(id_column, model_columns)
     names = table.ids(ids) if ids else map(str, range(len(table)))
+    labels = [name for name in table.columns if columns.key(name) in ("id", "name", "node", "mac")]
+    if id_column is None and labels and labels[0] != table.columns[0]:
+        notices.append(
+            f"{table.source}: {quote(labels[0])} is not the first column; give it as --id to name nodes by it"
+        )
     network = _link(table.source, names, points, radius, geographic=not (x and y))
     return replace(network, notices=tuple(notices))
 

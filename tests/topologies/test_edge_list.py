@@ -36,6 +36,8 @@ def test_forms_of_one_list(content, save):
         ('"Old Mill" Gate\nGate Yard\n', ["Old Mill", "Gate", "Yard"]),
         ("Old Mill\tGate\nGate\tYard\n", ["Old Mill", "Gate", "Yard"]),
         ("Station A,Station B\nMill,Gate\n", ["Mill", "Gate"]),
+        ("Station B,Station A,note\nMill,Gate,new\n", ["Mill", "Gate"]),
+        ("node1,node2,weight\nnode3,node4,5\n", ["node3", "node4"]),
         ("node1,node3\nnode2,node4\n", ["node1", "node3", "node2", "node4"]),
         ("node1,node2\nnode2,node3\n", ["node1", "node2", "node3"]),
         ("mote1,mote2\nmote3,mote4\n", ["mote1", "mote2", "mote3", "mote4"]),

@@ -48,6 +48,10 @@ def test_the_id_is_never_a_model_column(save):
     assert read_positions(path, 1, "MOTE").names == ("a", "b")
 
 
+def test_an_id_column_that_is_not_first_gets_a_notice(save):
+    assert "give it as --id" in read_positions(save("x,y,Name\n0,0,a\n"), 1).notices[0]
+
+
 @pytest.mark.parametrize("origin", [0, 5_400_000])
 def test_decimals_exactly_one_radius_apart_are_linked(origin, either_search):
     line = [(float(f"{origin}.{tenth}"), 0) for tenth in range(10)]
