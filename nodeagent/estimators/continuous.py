@@ -6,11 +6,16 @@ networks". Throughout, f_m is what consensus made of trial m: the maximum or the
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from decimal import MIN_EMIN, Context, Decimal
+from functools import reduce
 from math import fsum, inf, log
 
 from nodeagent.estimators import gamma
 
 Cdf = Callable[[float], float]
+
+# An estimate can feed the paper's stop rule. Decimal's ln and exp are alike on every CPU, and libm's are not.
+PORTABLE = Context(prec=20, Emin=MIN_EMIN)
 
 
 def inverse_size(maxima: Sequence[float], cdf: Cdf = float) -> float:
@@ -19,8 +24,8 @@ def inverse_size(maxima: Sequence[float], cdf: Cdf = float) -> float:
     `cdf` is the distribution that the nodes drew from, uniform on [0, 1] by default. Any continuous one gives the
     same estimator (Proposition 7).
     """
-    uniform = [cdf(value) for value in maxima]
-    return inf if 0 in uniform else -fsum(map(log, uniform)) / len(uniform)
+    product = reduce(PORTABLE.multiply, [Decimal(cdf(value)) for value in maxima])
+    return abs(float(PORTABLE.ln(product))) / len(maxima)
 
 
 def max_size(maxima: Sequence[float], cdf: Cdf = float) -> float:
@@ -62,7 +67,7 @@ def max_quantization_error(size: int, delta: float) -> float:
 def bernoulli_max_size(maxima: Sequence[float], theta: float) -> float:
     """The maximum-likelihood size (15) when a node draws 0 with chance `theta`. Infinite if every maximum is 1."""
     zeros = 1 - fsum(maxima) / len(maxima)
-    return abs(log(zeros) / log(theta)) if zeros else inf
+    return abs(float(PORTABLE.ln(Decimal(zeros))) / float(PORTABLE.ln(Decimal(theta))))
 
 
 def bernoulli_max_beta(size: int, theta: float) -> float:

@@ -9,16 +9,38 @@ from fractions import Fraction
 from math import exp, fsum, gcd, lcm, lgamma, log
 
 
+def nearest(top: int, bottom: int, max_size: int) -> tuple[int, int]:
+    """`farey` for the average top/bottom. Nodes call this at every step, and `Fraction` takes ten times as long."""
+    top = min(max(top, 0), bottom)
+    # h/k is the newest convergent of the continued fraction, and h0/k0 the one before.
+    h0, k0, h, k = 0, 1, 1, 0
+    above, below = top, bottom
+    while below:
+        whole = above // below
+        if k0 + whole * k > max_size:
+            steps = (max_size - k0) // k
+            h0, k0 = h0 + steps * h, k0 + steps * k
+            return (h, k) if 2 * below * k0 <= bottom else (h0, k0)
+        h0, k0, h, k = h, k, h0 + whole * h, k0 + whole * k
+        above, below = below, above - whole * below
+    return h, k
+
+
 def farey(average: Fraction | float, max_size: int) -> Fraction:
     """The member of the alphabet (19) that is nearest to `average` (Proposition 15)."""
-    return Fraction(min(max(average, 0), 1)).limit_denominator(max_size)
+    return Fraction(*nearest(*average.as_integer_ratio(), max_size))
 
 
 def lcm_size(averages: Iterable[Fraction | float], max_size: int) -> int:
     """The maximum-likelihood size (30), or 0 if it is over `max_size`, which means no consensus yet (section VI-C)."""
+    return lcm_of_ratios((average.as_integer_ratio() for average in averages), max_size)
+
+
+def lcm_of_ratios(averages: Iterable[tuple[int, int]], max_size: int) -> int:
+    """`lcm_size` for averages given as (top, bottom)."""
     size = 1
-    for average in averages:
-        size = lcm(size, farey(average, max_size).denominator)
+    for top, bottom in averages:
+        size = lcm(size, nearest(top, bottom, max_size)[1])
         if size > max_size:
             return 0
     return size

@@ -45,7 +45,8 @@ class Bas(HorizonProtocol):
         trials: Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] = 23  # The fewest for an error chance under 10⁻⁶.
         bits: Annotated[int, msgspec.Meta(ge=1, le=MAX_BITS)] = 32
         max_size: Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)] = 128
-        over_relax: bool = True  # It diverges if all nodes wake at the same instant.
+        over_relax: bool = True
+        lockstep: bool = False  # Whether all nodes wake at the same instant, as under the sync schedule.
 
     def start(self) -> None:
         bits = self.params.bits
@@ -56,7 +57,7 @@ class Bas(HorizonProtocol):
         super().start()
 
     def begin(self) -> None:
-        self.given = [0] * len(self.own)
+        self.given = self.given_before = [0] * len(self.own)
         self.size = 0
         self.counts: list[int] = []
 
@@ -79,13 +80,7 @@ class Bas(HorizonProtocol):
         resolution = min(bits, 4 + degree.bit_length() + ((self.serial + 1) ** 2).bit_length())
         shift = bits - resolution
         # A node in debt gives nothing, or a diverging mode could decode as a size.
-        if degree and held[-1] > 0:
-            top, bottom = self._relaxation()
-            bottom *= degree << shift
-            self.given = [
-                given + ((top * value + bottom // 2) // bottom << shift)
-                for given, value in zip(self.given, held, strict=True)
-            ]
+        self.given_before, self.given = self.given, self._give(held, shift) if degree and held[-1] > 0 else self.given
 
         *totals, weight = [given >> shift for given in self.given]
         length = bitfields.length(len(totals), max(max(totals), ~min(totals)).bit_length() + 1)
@@ -96,6 +91,23 @@ class Bas(HorizonProtocol):
             return self.gossip()
         half = 1 << (width - 1)
         return resolution, weight, bitfields.pack([total + half for total in totals], width)
+
+    def _give(self, held: list[int], shift: int) -> list[int]:
+        """The totals after one more share to each port, rounded to the nearest multiple of 2^shift."""
+        degree = len(self.ports)
+        top, bottom = relaxation = self._relaxation()
+        if self.params.lockstep and relaxation != CAUTIOUS:
+            # In lock step ω > 1 diverges. Momentum gains as much: ω cautious shares, plus ω − 1 times the last share.
+            held = [
+                7 * top * value + 8 * (top - bottom) * degree * (given - before)
+                for value, given, before in zip(held, self.given, self.given_before, strict=True)
+            ]
+            top, bottom = 1, 8 * bottom
+        bottom *= degree << shift
+        half = bottom // 2
+        return [
+            given + ((top * value + half) // bottom << shift) for given, value in zip(self.given, held, strict=True)
+        ]
 
     def _may_over_relax(self) -> bool:
         return self.params.over_relax and not self.epoch & 1

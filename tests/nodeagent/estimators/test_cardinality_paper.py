@@ -215,6 +215,13 @@ def test_proposition_15_rounding_undoes_an_error_below_the_tolerance():
     assert exact.farey(Fraction(1, 20) + exact.tolerance(20) * Fraction(1001, 1000), 20) == Fraction(1, 19)
 
 
+@pytest.mark.parametrize("max_size", [1, 2, 20, 80, 1000])
+def test_proposition_15_rounding_finds_the_nearest_fraction(rng, max_size):
+    for average in [0.0, 1.0, 0.5, *rng.random(500)]:
+        assert exact.farey(average, max_size) == Fraction(average).limit_denominator(max_size)
+    assert (exact.farey(-0.3, max_size), exact.farey(1.3, max_size)) == (0, 1)
+
+
 def test_section_5_needs_17_bits_for_200_nodes_and_21_for_1000():
     assert (exact.bits_needed(200), exact.bits_needed(1000)) == (17, 21)
 
