@@ -6,7 +6,12 @@ networks".
 
 from collections.abc import Iterable
 from fractions import Fraction
-from math import exp, fsum, gcd, lcm, lgamma, log
+from functools import cache
+from math import exp, fsum, gcd, lcm, lgamma, log, prod
+
+EXACT_SIZES = 128
+# No size below six billion has more prime factors, or smaller ones.
+FACTORS = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 
 
 def nearest(top: int, bottom: int, max_size: int) -> tuple[int, int]:
@@ -78,6 +83,19 @@ def size_distribution(size: int, p: float, trials: int) -> dict[int, float]:
 def error_chance(size: int, p: float, trials: int) -> float:
     """The exact chance that `lcm_size` is not the true size."""
     return fsum(chance for value, chance in size_distribution(size, p, trials).items() if value != size)
+
+
+@cache
+def worst_error_chance(max_size: int, p: float, trials: int) -> float:
+    """The largest `error_chance` of any size up to `max_size`.
+
+    Beyond EXACT_SIZES it takes the limit for large sizes, in which each prime factor q divides all counts with the
+    chance q^−M.
+    """
+    worst = max(error_chance(size, p, trials) for size in range(1, min(max_size, EXACT_SIZES) + 1))
+    if max_size <= EXACT_SIZES:
+        return worst
+    return max(worst, 1 - prod(1 - q**-trials for q in FACTORS))
 
 
 def lcm_mse(size: int, p: float, trials: int) -> float:
