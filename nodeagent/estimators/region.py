@@ -9,6 +9,7 @@ along each axis with λ_k = 1 and h_k = 0. The region is the set of points that 
 """
 
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -204,8 +205,11 @@ class Region:
         return np.asarray(np.clip(self.centre[pair] + (directions * self._qth(reaches)).T, *self.box[pair].T))
 
     def to_json(self) -> dict[str, Any]:
-        """Plain lists and finite numbers, from which `from_json` rebuilds the region exactly."""
-        return {field.name: np.asarray(getattr(self, field.name)).tolist() for field in fields(self)}
+        """Strict JSON values, from which `from_json` rebuilds the region exactly."""
+        names = (field.name for field in fields(Region) if field.name != "axes")
+        # The axes are most of the numbers, and as lists they would take four times the memory.
+        axes = b64encode(self.axes.astype("<f8").tobytes()).decode()
+        return {name: np.asarray(getattr(self, name)).tolist() for name in names} | {"axes": axes}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
@@ -216,7 +220,7 @@ class Region:
             forward=np.array(saved["forward"], float).reshape(rank, parameters),
             backward=np.array(saved["backward"], float).reshape(parameters, rank),
             unidentified=np.array(saved["unidentified"], bool),
-            axes=np.array(saved["axes"], float).reshape(sums, rank, rank),
+            axes=np.frombuffer(b64decode(saved["axes"]), "<f8").reshape(sums, rank, rank),
             gains=np.array(saved["gains"], float).reshape(sums, rank),
             offsets=np.array(saved["offsets"], float).reshape(sums, rank),
             wins_ties=np.array(saved["wins_ties"], bool),

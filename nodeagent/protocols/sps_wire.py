@@ -38,6 +38,8 @@ SUMS: Final = 1
 
 LARGEST_VALUE = 1e30
 MOST_RECORDS = 1_000_000
+MOST_PARAMETERS = 100
+MOST_SUMS = 10_000
 MOST_ASKED = 24
 PROBES = 3
 LEAST_EXPONENT = -200
@@ -53,13 +55,13 @@ class SpsParams(Protocol.Params, frozen=True, kw_only=True):
     """What every node is told before a run."""
 
     strategy: Literal["flooding", "consensus", "mixed"] = "flooding"
-    m: Annotated[int, Meta(ge=2, le=10_000)] = 10
+    m: Annotated[int, Meta(ge=2, le=MOST_SUMS)] = 10
     q: Annotated[int, Meta(ge=1)] = 1
     shaped: bool = True
     tie_seed: Annotated[int, Meta(ge=0)] = 0
     rounds: Annotated[int, Meta(ge=0)] | None = None  # Stop at the wake after this many.
     budget: Annotated[int, Meta(ge=0)] | None = None  # Stop rather than receive more values than this.
-    dimension: Annotated[int, Meta(ge=1, le=100)] = 3  # n, the number of parameters.
+    dimension: Annotated[int, Meta(ge=1, le=MOST_PARAMETERS)] = 3  # n, the number of parameters.
 
     # Flooding.
     whole_table: bool = False  # Send every record at every wake, as the paper does.
