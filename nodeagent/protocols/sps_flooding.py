@@ -75,7 +75,7 @@ class Flood:
         self._degree = len(ports)
         # Well-linked nodes make the best relays. Leaving a record to them costs it hops, which `rounds` cannot spare.
         self._coverage = Coverage(min(self._degree, 0x7FFF) << 48 | luck, ports, defers=params.rounds is None)
-        self._ranks_told = 0
+        self._wakes = self._ranks_told = 0
         self._fresh: dict[int, int] = {}  # Tags new since the last wake, with the ports that sent them.
         self._skipped: dict[int, int] = {}
         self._log: list[Batch] = []
@@ -134,10 +134,15 @@ class Flood:
         fresh, self._fresh = self._fresh, {}
         if self.params.whole_table:
             return [(RECORDS, 0, 0, *batch) for batch in self._batches(list(self.rows))] or [(RECORDS, 0)]
-        reaches_all = self._coverage.reaches_all
+        ranks = self._ranks()
+        # Neighbours send their lists at about the same wake as this node, and with them it can skip more.
+        waits = self._coverage.defers and self._wakes < 2
+        self._wakes += 1
         due = []
         for tag, senders in fresh.items():
-            if not reaches_all(senders):
+            if waits and senders:
+                self._fresh[tag] = senders
+            elif not self._coverage.reaches_all(senders):
                 due.append(tag)
             elif self.params.budget is not None:
                 self._skipped[tag] = senders
@@ -147,7 +152,7 @@ class Flood:
         numbers = [*sorted(self._asked), *range(first_new, count)]
         self._asked.clear()
         bodies: list[tuple[Any, ...]] = [(RECORDS, count, number, *self._log[number]) for number in numbers]
-        if ranks := self._ranks():
+        if ranks:
             last = bodies.pop() if bodies else (RECORDS, count, 0, (), ())
             bodies.append((*last, ranks))
         return bodies or [(RECORDS, count)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,13 +78,11 @@ def draw_projection(
     axes: Axes, regions: Mapping[str, pure.Region], first: int, second: int, truth: Sequence[float] | None = None
 ) -> None:
     """Each region with its outer box and estimate, or the reason why it cannot be drawn. One parameter gives a bar."""
-    from textwrap import fill
-
     pair, alone, undrawn = [first, second], first == second, []
     for number, (label, region) in enumerate(regions.items()):
         colour, box = f"C{number}", region.box
         if box is None or not np.isfinite(box[pair]).all():
-            undrawn.append(fill(f"{label}: {region.reason}", 40))
+            undrawn.append(fill(f"{label}: {region.reason}", 48))
             continue
         (left, right), (bottom, top) = box[pair]
         if alone:
@@ -103,4 +102,4 @@ def draw_projection(
         axes.set(xticks=[], yticks=[])
     if alone:
         axes.set_yticks([])
-    axes.text(0.03, 0.97, "\n".join(undrawn), transform=axes.transAxes, va="top", fontsize=8, parse_math=False)
+    axes.set_title("\n".join(undrawn), loc="left", fontsize=8, parse_math=False)
