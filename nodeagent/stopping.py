@@ -39,7 +39,7 @@ class Gossip(_Message, tag=GOSSIP):
     generation: U32
     digest: U32 | None
     calm: U32
-    body: Any
+    body: msgspec.Raw  # Until `decode` replaces it with what `decode_body` makes of it.
 
 
 class Done(_Message, tag=DONE):
@@ -68,6 +68,9 @@ class HorizonProtocol(Protocol):
     """Whether the state only grows, as a maximum or a set does. Then no agreement is a transient, `generation`
     stays 0, and overtaken or repeated bodies are absorbed too."""
 
+    Body: ClassVar[Any] = Any
+    """The type that a body must have, such as `tuple[int, bytes]`."""
+
     def begin(self) -> None:
         """Start again from the node's own data."""
 
@@ -89,14 +92,14 @@ class HorizonProtocol(Protocol):
 
     @classmethod
     def decode_body(cls, params: Any, body: Any) -> Any:
-        """Check and unpack a body, or raise `wire.BadPayload`."""
+        """Check and unpack a body of the right type, or raise `wire.BadPayload`."""
         return body
 
     @classmethod
     def decode(cls, params: Any, payload: bytes) -> Any:
         message = wire.unpack(payload, _ANY_MESSAGE)
         if type(message) is Gossip:
-            message.body = cls.decode_body(params, message.body)
+            message.body = cls.decode_body(params, wire.unpack(bytes(message.body), cls.Body))
         return message
 
     def start(self) -> None:

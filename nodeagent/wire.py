@@ -1,6 +1,7 @@
 """The bytes on a link: a payload, which a radio would carry, inside an envelope, which only the emulator needs."""
 
 from collections.abc import Mapping
+from functools import cache
 from types import MappingProxyType
 from typing import Annotated, Any, Final, Literal
 
@@ -74,10 +75,20 @@ def pack(message: Any) -> bytes:
     return payload
 
 
+_reader = cache(msgspec.msgpack.Decoder)
+
+
 def unpack(payload: bytes, shape: Any = Any) -> Any:
-    """A payload as a message, checked against the type `shape`. Lists come back as tuples, and dicts read-only."""
+    """A payload as a message of the type `shape`. With no shape, lists come back as tuples and dicts read-only."""
     try:
-        message = msgpack.unpackb(payload, use_list=False, strict_map_key=False, object_hook=MappingProxyType)
-        return message if shape is Any else msgspec.convert(message, shape, builtin_types=(bytes,))
-    except (ValueError, TypeError, msgspec.ValidationError) as error:
+        if shape is Any:
+            return msgpack.unpackb(payload, use_list=False, strict_map_key=False, object_hook=MappingProxyType)
+        return _reader(shape).decode(payload)
+    except (ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
         raise BadPayload(str(error) or type(error).__name__) from None
+
+
+def plain_result(result: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A result as strict JSON values: numpy values become numbers and lists, and infinities and NaN become None."""
+    plain: dict[str, Any] | None = msgspec.json.decode(msgspec.json.encode(result, enc_hook=_plain))
+    return plain

@@ -1,0 +1,27 @@
+"""Scenario in, result out: `run(Scenario("bas", nodes=100, loss=0.2))`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.result import Result as Result
+    from orchestrator.running import run as run
+    from orchestrator.running import run_async as run_async
+    from orchestrator.scenario import Scenario as Scenario
+    from orchestrator.validation import ScenarioError as ScenarioError
+
+# Loaded on first use, so that the command can start its fork server before it pays for them.
+_HOMES = {
+    "Result": "result",
+    "Scenario": "scenario",
+    "ScenarioError": "validation",
+    "run": "running",
+    "run_async": "running",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

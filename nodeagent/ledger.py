@@ -1,0 +1,125 @@
+"""The one place where a station's traffic is counted, and the outcome that it ends with."""
+
+import hashlib
+import math
+from array import array
+from typing import Any, Literal
+
+import msgspec
+
+from nodeagent.channel import frame_count
+from nodeagent.wire import TICK, seal
+
+Ending = Literal["stopped", "crashed", "timeout", "failed", "interrupted"]
+
+
+class Counts(msgspec.Struct, gc=False):
+    """A transmission counts once however many neighbours it reaches, and `link_messages` once for each."""
+
+    transmissions: int = 0
+    deliveries: int = 0
+    payload_bytes_sent: int = 0
+    payload_bytes_received: int = 0
+    wire_bytes: int = 0
+    link_messages: int = 0
+    duplicates: int = 0
+    in_flight: int = 0
+    frames_sent: int = 0
+    frames_heard: int = 0
+    bytes_heard: int = 0  # With those of payloads that were not delivered.
+    bad_frames: int = 0
+    wire_bytes_between_hosts: int = 0
+    dropped: dict[str, int] = {}
+
+
+class Passage(msgspec.Struct, array_like=True, gc=False):
+    """One payload on one link, for `--trace`. The ends are node numbers."""
+
+    sent: int
+    arrival: int
+    sender: int
+    receiver: int
+    payload: bytes
+    fate: str
+
+
+class Outcome(msgspec.Struct):
+    """All that one life of a node reports."""
+
+    station: int
+    ending: Ending
+    ended_at: int
+    counts: Counts
+    digest: bytes = b""
+    result: dict[str, Any] | None = None
+    error: str | None = None
+    answer_epoch: int = 0
+    views: dict[int, list[int]] = {}  # The stations behind the up ports, in each epoch.
+    estimates: bytes = b""  # float64 pairs of tick and estimate, one for each change. NaN is no estimate.
+    traffic: bytes = b""  # int64 pairs of tick and payload bytes sent so far, one for each wake that sent any.
+    trace: list[Passage] = []
+    late_s: float = 0.0  # On the real clock: how far the latest wake fell behind.
+    pid: int | None = None
+    host: str = "local"
+
+
+class Ledger:
+    """The station appends to `sent` and `received`, port then payload, and `settle` counts them in bulk."""
+
+    def __init__(self, mtu_bytes: int | None) -> None:
+        self.counts = Counts()
+        self.sent: list[Any] = []
+        self.received: list[Any] = []
+        self.trace: list[Passage] = []
+        self._mtu_bytes = mtu_bytes
+        self._hash = hashlib.sha256()
+        self._estimate: float | None = None
+        self._estimates = array("d")
+        self._traffic = array("q")
+
+    def drop(self, reason: str, count: int = 1) -> None:
+        self.counts.dropped[reason] = self.counts.dropped.get(reason, 0) + count
+
+    def hear_in_vain(self, length_bytes: int, frames: int) -> None:
+        """The radio took in `frames` frames of a payload that the protocol never got."""
+        self.counts.frames_heard += frames
+        self.counts.bytes_heard += length_bytes * frames // frame_count(length_bytes, self._mtu_bytes)
+
+    def settle(self, now: int, estimate: float | None) -> None:
+        """Count and digest the payloads since the last call, and note a change of estimate."""
+        counts, sent, received, mtu = self.counts, self.sent, self.received, self._mtu_bytes
+        if estimate != self._estimate:
+            self._estimate = estimate
+            self._estimates.extend((now / TICK, math.nan if estimate is None else estimate))
+        if not (sent or received):
+            return
+        self._hash.update(seal((received, sent)))
+        if received:
+            payloads = received[1::2]
+            length = sum(map(len, payloads))
+            counts.deliveries += len(payloads)
+            counts.payload_bytes_received += length
+            counts.bytes_heard += length
+            counts.frames_heard += sum(frame_count(len(p), mtu) for p in payloads) if mtu else len(payloads)
+            received.clear()
+        if sent:
+            payloads = sent[1::2]
+            counts.transmissions += len(payloads)
+            counts.payload_bytes_sent += sum(map(len, payloads))
+            counts.frames_sent += sum(frame_count(len(p), mtu) for p in payloads) if mtu else len(payloads)
+            self._traffic.extend((now // TICK, counts.payload_bytes_sent))
+            sent.clear()
+
+    def outcome(self, station: int, ending: Ending, ended_at: int, **details: Any) -> Outcome:
+        self._hash.update(seal((ending, ended_at)))
+        return Outcome(
+            station,
+            ending,
+            ended_at,
+            self.counts,
+            self._hash.digest(),
+            estimates=self._estimates.tobytes(),
+            traffic=self._traffic.tobytes(),
+            trace=self.trace,
+            **details,
+        )

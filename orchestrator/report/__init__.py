@@ -1,0 +1,1 @@
+"""Results for people: the terminal table, figures and the HTML report."""

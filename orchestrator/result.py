@@ -1,0 +1,141 @@
+"""What a run gives: plain data, the same whether it was just made or read back from a folder."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.scenario import Scenario
+from topologies import Network
+
+FORMAT = 1
+
+Series = list[tuple[float, float | None]]
+"""A step function of the tick: each pair holds until the next."""
+
+
+class NodeResult(Struct, kw_only=True):
+    """Counts cover all of a node's lives. The rest is from its last one."""
+
+    name: str
+    host: str
+    pid: int | None
+    outcome: Literal["stopped", "crashed", "timeout", "failed", "interrupted"]
+    result: dict[str, Any] | None
+    ticks: int
+    settled_tick: int | None  # When its running estimate last changed.
+    transmissions: int
+    payload_bytes_sent: int
+    payload_bytes_received: int
+    deliveries: int
+    wire_bytes: int
+    frames_sent: int
+    frames_heard: int
+    joules: float
+    component_size: int  # In the epoch that it answered for.
+    truth: Any = None
+    right: bool | None = None
+    error: str | None = None
+    earlier_pids: list[int] = []
+
+
+class Totals(Struct, kw_only=True):
+    """`link_messages` + `duplicates` = `deliveries` + all of `dropped` + `in_flight`, unless a process was lost."""
+
+    transmissions: int
+    deliveries: int
+    payload_bytes: int
+    wire_bytes: int
+    link_messages: int
+    duplicates: int
+    dropped: dict[str, int]
+    in_flight: int
+    bad_frames: int
+    wire_bytes_between_hosts: int
+    frames: int
+    joules: float
+
+
+class Timing(Struct):
+    launch_s: float
+    run_s: float
+
+
+class Group(Struct, kw_only=True):
+    """The nodes that answered for one component: a row of the table."""
+
+    nodes: list[str]
+    estimate: str  # The commonest answer.
+    truth: str
+    agreeing: int  # How many gave it.
+
+
+class Event(Struct):
+    """A planned fault."""
+
+    tick: int
+    kind: str
+    nodes: list[str]
+
+
+class Change(Struct):
+    """A tick at which some component gained or lost nodes."""
+
+    tick: int
+    sizes: list[int]  # Of the components that changed.
+    noticed_after_ticks: float | None  # Until all their nodes had settled. None if the next change came first.
+
+
+class History(Struct):
+    """One node over time."""
+
+    estimate: Series
+    true_size: Series  # None while it is down.
+    payload_bytes_sent: Series
+
+
+class Result(Struct, kw_only=True):
+    format: int = FORMAT
+    protocol: str
+    seed: int
+    engine: str
+    digest: str
+    network: dict[str, int]
+    totals: Totals
+    timing: Timing
+    nodes: list[NodeResult]
+    groups: list[Group]
+    faults: list[Event]
+    notices: list[str]
+    params: dict[str, Any]  # As the nodes got them.
+    schedule: str
+    min_ticks: int
+    max_ticks: int
+    changes: list[Change] | None = None  # With `--track`.
+    extras: dict[str, Any] = {}  # Top-level keys of the JSON that only some protocols have.
+    history: list[History]  # In the order of `nodes`. The JSON has it only with `--track`.
+    scenario: Scenario
+    graph: Network
+
+    @property
+    def ok(self) -> bool:
+        """Whether every node ended as planned."""
+        return all(node.outcome in ("stopped", "crashed") and not node.error for node in self.nodes)
+
+    def node(self, name: object) -> NodeResult:
+        return self.nodes[self.graph.index[str(name)]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        omitted = {"extras", "scenario", "graph", *(("history", "changes") if self.changes is None else ())}
+        fields = {key: value for key, value in msgspec.structs.asdict(self).items() if key not in omitted}
+        plain: dict[str, Any] = msgspec.to_builtins(fields | self.extras)
+        return plain
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self.to_dict()).decode()
+
+    def __repr__(self) -> str:
+        from orchestrator.report.terminal import as_text
+
+        return as_text([self])

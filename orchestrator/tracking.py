@@ -1,0 +1,53 @@
+"""The true size over time, and how long the nodes took to follow each change in it."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from math import inf
+from operator import itemgetter
+
+from nodeagent.wire import TICK
+from orchestrator.result import Change, History, Series
+from orchestrator.timeline import Timeline
+
+
+def _components_over_time(timeline: Timeline) -> Iterator[tuple[int, list[list[int]]]]:
+    """At the start, and at each tick with a planned fault: the components of the nodes that are alive."""
+    for tick in sorted({0, *(fault.tick for fault in timeline.faults)}):
+        components = timeline.network_at(tick * TICK).components
+        yield tick, [component for component in components if timeline.is_alive(component[0], tick * TICK)]
+
+
+def true_sizes(timeline: Timeline) -> list[Series]:
+    """The size of each node's component, from each tick at which it changes."""
+    series: list[Series] = [[] for _ in timeline.lives]
+    for tick, components in _components_over_time(timeline):
+        sizes = {node: len(component) for component in components for node in component}
+        for node, own in enumerate(series):
+            if not own or own[-1][1] != sizes.get(node):
+                own.append((tick, sizes.get(node)))
+    return series
+
+
+def changes(timeline: Timeline, histories: list[History], follows: Callable[[float, int], bool]) -> list[Change]:
+    moments = [(tick, set(map(tuple, components))) for tick, components in _components_over_time(timeline)]
+    found = []
+    for place in range(1, len(moments)):
+        tick, components = moments[place]
+        if fresh := components - moments[place - 1][1]:
+            delays: list[float] = []
+            for component in fresh:
+                until = next((later for later, others in moments[place:] if component not in others), inf)
+                held = [_last_before(until, histories[node].estimate) for node in component]
+                estimate = held[0][1]
+                agreed = estimate is not None and all(value == estimate for _, value in held)
+                settled = agreed and follows(estimate or 0.0, len(component))
+                delays.append(max(since for since, _ in held) - tick if settled else -inf)
+            # Estimates that have not moved since before the change have not noticed it.
+            noticed = round(max(delays), 2) if min(delays) >= 0 else None
+            found.append(Change(tick, sorted(map(len, fresh), reverse=True), noticed))
+    return found
+
+
+def _last_before(tick: float, series: Series) -> tuple[float, float | None]:
+    place = bisect_left(series, tick, key=itemgetter(0))
+    return series[place - 1] if place else (0, None)

@@ -1,0 +1,66 @@
+"""Check users' values against types, with messages that name the cause and the fix."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+
+class ScenarioError(ValueError):
+    """The user asked for something that cannot be run. Nothing has been started."""
+
+
+def nearest(word: str, choices: Collection[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else a few of them."""
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"did you mean {close[0]!r}?"
+    shown = [repr(choice) for choice in list(choices)[:12]]
+    return f"choose from {', '.join(shown)}{', …' * (len(choices) > 12)}" if shown else "there are none to choose from"
+
+
+def check_keys(given: Iterable[str], known: Collection[str], what: str) -> None:
+    for key in given:
+        if key not in known:
+            raise ScenarioError(f"unknown {what} {key!r}: {nearest(str(key), known)}")
+
+
+def convert(value: Any, kind: Any, label: str) -> Any:
+    """`value` as the type `kind`. Text serves for a number, and for a list if it has commas between the items."""
+    options = _alternatives(inspect.type_info(kind))
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    is_list = any(isinstance(option, inspect.CollectionType | inspect.TupleType) for option in options)
+    if is_list and isinstance(plain, str):
+        plain = [item.strip() for item in plain.split(",")]
+    try:
+        converted = msgspec.convert(plain, kind, strict=False)
+    except msgspec.ValidationError:
+        pass
+    else:
+        numbers = converted if isinstance(converted, list | tuple) else [converted]
+        if all(math.isfinite(number) for number in numbers if isinstance(number, float)):
+            return converted
+    raise ScenarioError(f"{label} cannot be {value!r}: give {' or '.join(map(_describe, options))}")
+
+
+def _alternatives(info: inspect.Type) -> list[inspect.Type]:
+    if isinstance(info, inspect.Metadata):
+        return _alternatives(info.type)
+    if isinstance(info, inspect.UnionType):
+        return [each for option in info.types for each in _alternatives(option)]
+    return [] if isinstance(info, inspect.NoneType) else [info]
+
+
+def _describe(info: inspect.Type) -> str:
+    if isinstance(info, inspect.IntType | inspect.FloatType):
+        bounds = {"at least": info.ge, "above": info.gt, "at most": info.le, "below": info.lt}
+        limits = " and ".join(f"{words} {bound:,}" for words, bound in bounds.items() if bound is not None)
+        return f"{'a whole number' if isinstance(info, inspect.IntType) else 'a number'}{limits and ', '}{limits}"
+    if isinstance(info, inspect.LiteralType):
+        return " or ".join(map(str, info.values))
+    if isinstance(info, inspect.CollectionType):
+        return f"a list, each item {' or '.join(map(_describe, _alternatives(info.item_type)))}"
+    names = {inspect.BoolType: "true or false", inspect.StrType: "text", inspect.DictType: "a table of keys and values"}
+    return names.get(type(info), "a value of the declared type")
