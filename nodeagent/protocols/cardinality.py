@@ -197,7 +197,9 @@ class AverageConsensus(Heuristic):
         return ((x + NORMAL_RANGE * one) * unit + NORMAL_RANGE * one) // (2 * NORMAL_RANGE * one)
 
     def _size(self) -> float | None:
-        *values, weight = self.held
+        # The ratios (44) are those of the shares. Leftovers would keep neighbours with equal shares apart for good.
+        parts = 1 + len(self.ports)
+        *values, weight = [value // parts for value in self.held]
         if not weight:
             return None
         if self.params.distribution == "bernoulli":
