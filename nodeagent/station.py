@@ -38,7 +38,7 @@ class Station:
         self.outcome: Outcome | None = None
 
         self._setup, self._plan, self._loaded = setup, plan, loaded
-        self._end = links.end_of(setup, plan.life)
+        self.end = links.end_of(setup, plan.life)
         self._earliest_stop = max(setup.min_ticks * TICK, plan.life.start + NOTICE + 1 if plan.life.start else 0)
         self._agenda = links.agenda_of(setup, plan, self.peers)
         schedule_random = Random(derive(setup.seed, links.SCHEDULE_STREAM, self.number))
@@ -68,7 +68,7 @@ class Station:
     def accept(self, envelope: Envelope) -> None:
         """Take in an envelope. Those of one sender must come in the order that it sent them."""
         peer, time = self.peers.get(envelope.sender), envelope.time
-        if peer is None or not peer.start <= time < self._end:
+        if peer is None or not peer.start <= time < self.end:
             return
         if self._plain and not envelope.flags:
             peer.promise = peer.next_wake = envelope.promise
@@ -352,7 +352,7 @@ class Station:
             self._close()
 
     def _finish(self) -> None:
-        crashes = self._end == self._plan.life.end
+        crashes = self.end == self._plan.life.end
         if not self.gone:
             if crashes:
                 self.ending, self._ended_at, self._details = "crashed", self.now, {}
@@ -364,7 +364,7 @@ class Station:
         self._close()
 
     def _close(self) -> Outcome:
-        crashes = self._end == self._plan.life.end
+        crashes = self.end == self._plan.life.end
         for order, peer, envelope, _, _ in self._inbox:
             self._trace(peer, envelope, order // self._stride, "crashed" if crashes else "in_flight")
         if crashes and self._inbox:

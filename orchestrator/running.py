@@ -1,8 +1,10 @@
 """Run a scenario: plan it, hand it to an engine, and judge what comes back."""
 
 import threading
+from collections.abc import Callable
 
 from orchestrator.engines.base import Engine, Gathered, Progress, Watch
+from orchestrator.engines.spawn import ServerProcess
 from orchestrator.judging import result_of
 from orchestrator.planning import Job, prepare
 from orchestrator.result import Result
@@ -17,14 +19,18 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
-def open_engine(scenario: Scenario) -> Engine:
+def open_engine(scenario: Scenario, claim_server: Callable[[], ServerProcess | None] = lambda: None) -> Engine:
     if scenario.engine == "simulator":
         from orchestrator.engines.simulator import Simulator
 
         return Simulator()
+    if scenario.hosts or scenario.scheduler is not None:
+        from orchestrator.engines.cluster import Cluster
+
+        return Cluster(scenario)
     from orchestrator.engines.processes import Processes
 
-    return Processes()
+    return Processes(claim_server())
 
 
 def execute(job: Job, engine: Engine, watch: Watch | None = None) -> Result:

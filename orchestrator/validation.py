@@ -13,6 +13,11 @@ class ScenarioError(ValueError):
     """The user asked for something that cannot be run. Nothing has been started."""
 
 
+def printable(text: str) -> str:
+    """Users' text, with anything that a terminal would act on spelt out."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
 def nearest(word: str, choices: Collection[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or else a few of them."""
     if close := difflib.get_close_matches(word.lower(), choices, n=1):

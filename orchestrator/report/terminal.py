@@ -1,6 +1,7 @@
 """The table that `gossiplab run` prints, and the lines under it."""
 
 import io
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median_low
@@ -11,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.result import Group, NodeResult, Result
+from orchestrator.validation import printable
 
 MAX_GROUPS = 6
 MAX_NAMES = 8
@@ -18,8 +20,9 @@ MAX_CHANGES = 8
 _NUMBERS = ("ticks", "sends", "payload", "wire", "time")
 
 
-def show(results: Sequence[Result], console: Console) -> None:
+def show(results: Sequence[Result], console: Console | None = None) -> None:
     """All the results are of one network."""
+    console = console or Console(width=None if sys.stdout.isatty() else 120)
     first = results[0]
     nodes, links, components = (first.network[key] for key in ("nodes", "links", "components"))
     parts = [_count(nodes, "node"), _count(links, "link")]
@@ -51,11 +54,6 @@ def as_text(results: Sequence[Result]) -> str:
     text = io.StringIO()
     show(results, Console(file=text, width=120, force_jupyter=False, color_system=None))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
-
-
-def printable(text: str) -> str:
-    """Users' text, with anything that a terminal would act on spelt out."""
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
 def failures(result: Result) -> Iterator[str]:

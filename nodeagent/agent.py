@@ -1,0 +1,119 @@
+"""The blocking loop around a station. The station decides, and this only moves bytes."""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Iterable
+
+import msgspec
+import zmq
+
+from nodeagent import control, framing
+from nodeagent.gauges import Gauge
+from nodeagent.loading import Loaded
+from nodeagent.sockets import PATIENCE_MS, Listener, Sockets
+from nodeagent.station import Station
+from nodeagent.wire import NEVER, TICK, seal, unseal
+
+
+class Agent:
+    """One life of one node. It reads orders from `orders`, and writes its reports to the descriptor `reports`."""
+
+    def __init__(
+        self,
+        start: control.Start,
+        loaded: Loaded,
+        listeners: Iterable[Listener],
+        orders: framing.Reader,
+        reports: int,
+        gauge: Gauge,
+    ) -> None:
+        self._setup, self._life = start.setup, start.plan.life
+        self._orders, self._reports, self._gauge = orders, reports, gauge
+        self._sockets = Sockets(
+            self._life.station, listeners, (start.endpoints[port.node] for port in start.plan.ports)
+        )
+        self._station = Station(start.setup, start.plan, loaded)
+        self._peers = list(self._station.peers.values())
+        self._strangers = sorted(self._peers, key=lambda peer: peer.start, reverse=True)
+        self._began_s: float | None = None
+        self._late_s = 0.0
+        self._poller = select.poll()
+        self._poller.register(orders.fd, select.POLLIN)
+
+    def run(self) -> None:
+        station, sockets = self._station, self._sockets
+        self._meet(0)
+        framing.write(self._reports, control.Wired())
+        while self._began_s is None:
+            self._obey(PATIENCE_MS)
+
+        wait = self._wait_for_timer if self._setup.tick_s else self._wait_for_promises
+        send, beat, counts = sockets.out.send, self._gauge.beat, station.ledger.counts
+        while station.outcome is None:
+            wait()
+            if self._strangers:
+                self._meet(station.next_time)
+            for envelope in station.step():
+                send(seal(envelope))
+            beat(station.now, counts)
+
+        station.outcome.pid, station.outcome.late_s = os.getpid(), self._late_s
+        framing.write(self._reports, control.Ended(station.outcome))
+        sockets.close()
+        if station.outcome.ending == "crashed":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def _meet(self, now: int) -> None:
+        """Wait until every neighbour that has started by `now` has subscribed, so that it misses nothing."""
+        while self._strangers and (self._strangers[-1].start <= now or self._strangers[-1].promise == NEVER):
+            if self._strangers[-1].promise == NEVER or self._sockets.has_subscribed(self._strangers[-1].station):
+                self._strangers.pop()
+            else:
+                self._obey(0)
+
+    def _wait_for_promises(self) -> None:
+        station, receive = self._station, self._sockets.inbox.recv
+        accept = station.accept
+        for peer in self._peers:
+            while peer.promise < station.next_time:
+                try:
+                    accept(unseal(receive()))
+                except zmq.Again:
+                    self._obey(0)
+                except msgspec.DecodeError:
+                    station.ledger.counts.bad_frames += 1
+
+    def _wait_for_timer(self) -> None:
+        station, inbox = self._station, self._sockets.inbox
+        assert self._setup.tick_s
+        assert self._began_s is not None
+        while not station.gone:
+            ahead_s = self._began_s + self._setup.tick_s * station.next_time / TICK - time.time()
+            self._obey(0)
+            if inbox.poll(max(0, min(PATIENCE_MS, round(1000 * ahead_s)))):
+                try:
+                    station.accept(unseal(inbox.recv()))
+                except msgspec.DecodeError:
+                    station.ledger.counts.bad_frames += 1
+            elif ahead_s < 0.001:
+                self._late_s = max(self._late_s, -ahead_s)
+                break
+        # Only the closing count waits for the neighbours: all that they sent must be in it.
+        if station.gone or station.next_time == station.end:
+            self._wait_for_promises()
+
+    def _obey(self, wait_ms: int) -> None:
+        """Show that this process is alive, and act on any orders. `EOFError` means that nobody is in charge."""
+        self._gauge.beat(self._station.now, self._station.ledger.counts)
+        order = self._orders.take()
+        if order is None and self._poller.poll(wait_ms):
+            order = self._orders.next()
+        while order is not None:
+            if isinstance(order, control.Go):
+                self._began_s = order.at_s
+            elif isinstance(order, control.Lost):
+                for station in order.stations:
+                    self._station.lose(station)
+            order = self._orders.take()

@@ -1,0 +1,229 @@
+"""The agents of one run on one host: fork them, watch them, and pass on what they report."""
+
+import contextlib
+import gc
+import os
+import selectors
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NoReturn
+
+from nodeagent import control, framing
+from nodeagent.agent import Agent
+from nodeagent.gauges import Gauge, shared_gauges
+from nodeagent.ledger import Ending, Outcome
+from nodeagent.loading import Loaded
+from nodeagent.plan import Plan
+from nodeagent.sockets import Listener
+from nodeagent.wire import TICK
+
+# How long an agent may be stopped by a signal, or stuck in one event, before it is killed for the others' sake.
+STOPPED_GRACE_S = 3.0
+STUCK_GRACE_S = 30.0
+
+
+@dataclass
+class Child:
+    plan: Plan
+    pid: int
+    reader: framing.Reader
+    gauge: Gauge
+    beats: int = -1
+    idle_s: float = 0.0
+    reported: bool = False
+    cause: str | None = None
+
+
+class Brood:
+    def __init__(
+        self, launch: control.Launch, folder: str, selector: selectors.BaseSelector, tell: Callable[[Any], None]
+    ) -> None:
+        self._setup, self._selector, self._tell = launch.setup, selector, tell
+        self._loaded = Loaded(launch.setup)
+        self._gauges = shared_gauges(len(launch.plans))
+        self._waiting: dict[int, deque[Plan]] = defaultdict(deque)
+        for plan in launch.plans:
+            self._waiting[plan.node].append(plan)
+        self._unforked = deque(self._waiting)
+        self._unwired = {plans[0].life.station for plans in self._waiting.values()}
+        self._children: dict[int, Child] = {}
+        self._endpoints = {node: f"ipc://{folder}/{node}" for node in self._waiting}
+        self._listeners: dict[int, list[Listener]] = {}
+        self._go: control.Go | None = None
+        self._lost: set[int] = set()
+        self._launched = 0
+        self._checked_s = time.monotonic()
+
+    @property
+    def forking(self) -> bool:
+        return bool(self._unforked)
+
+    @property
+    def over(self) -> bool:
+        return not (self._children or self._unforked)
+
+    def listen(self) -> None:
+        """Every address exists before the first fork, so no connection is ever refused and retried."""
+        for node, endpoint in self._endpoints.items():
+            with socket.socket(socket.AF_UNIX) as listener:
+                listener.bind(endpoint.removeprefix("ipc://"))
+                listener.listen(socket.SOMAXCONN)
+                listener.setblocking(False)
+                self._listeners[node] = [Listener(endpoint, listener.detach())]
+        # Agents then never write to the pages of what they inherit just by collecting garbage.
+        gc.freeze()
+        if not self._unwired:
+            self._tell(control.Wired())
+
+    def fork_next(self) -> None:
+        node = self._unforked.popleft()
+        plan, gauge = self._waiting[node].popleft(), self._gauges.pop()
+        near, far = socket.socketpair()
+        with near, far:
+            if (pid := os.fork()) == 0:
+                self._become(plan, far.fileno(), gauge)
+            child = Child(plan, pid, framing.Reader(near.detach(), control.from_agent), gauge)
+        self._children[pid] = child
+        self._selector.register(child.reader.fd, selectors.EVENT_READ, child)
+        self._launched += 1
+        if not self._waiting[node]:
+            self._stop_listening(node)
+        self._pass_on_losses(child, self._lost)
+        if self._go:
+            self._order(child, self._go)
+
+    def _become(self, plan: Plan, fd: int, gauge: Gauge) -> NoReturn:
+        status = 1
+        try:
+            listeners = self._listeners[plan.node]
+            _close_all_but(fd, *(listener.fd for listener in listeners))
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            start = control.Start(self._setup, plan, self._endpoints)
+            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge).run()
+            status = 0
+        except (EOFError, BrokenPipeError):
+            pass
+        except BaseException:
+            outcome = _from_gauge(plan, os.getpid(), gauge, "failed", traceback.format_exc().rstrip())
+            framing.write(fd, control.Ended(outcome, lost=True))
+        finally:
+            sys.stdout.flush()
+            os._exit(status)
+
+    def go(self, order: control.Go) -> None:
+        self._go = order
+        for child in self._children.values():
+            self._order(child, order)
+
+    def lose(self, stations: list[int]) -> None:
+        self._lost.update(stations)
+        for child in self._children.values():
+            self._pass_on_losses(child, set(stations))
+
+    def _pass_on_losses(self, child: Child, stations: set[int]) -> None:
+        if stations and (near := [x.station for port in child.plan.ports for x in port.lives if x.station in stations]):
+            self._order(child, control.Lost(near))
+
+    def _order(self, child: Child, order: control.Go | control.Lost) -> None:
+        with contextlib.suppress(ConnectionError):
+            framing.write(child.reader.fd, order)
+
+    def hear(self, child: Child) -> None:
+        """The child's channel is readable."""
+        try:
+            child.reader.fill()
+        except EOFError:
+            self._bury(child)
+            return
+        while report := child.reader.take():
+            if isinstance(report, control.Ended):
+                child.reported = True
+                self._tell(report)
+            self._count_as_wired(child)
+
+    def _count_as_wired(self, child: Child) -> None:
+        if child.plan.life.station in self._unwired:
+            self._unwired.remove(child.plan.life.station)
+            if not self._unwired:
+                self._tell(control.Wired())
+
+    def _bury(self, child: Child, ending: Ending = "failed") -> None:
+        os.kill(child.pid, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1])
+        del self._children[child.pid]
+        self._selector.unregister(child.reader.fd)
+        os.close(child.reader.fd)
+        if not child.reported:
+            how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+            cause = f"process {child.pid} {child.cause or how}" if ending == "failed" else None
+            self._tell(control.Ended(_from_gauge(child.plan, child.pid, child.gauge, ending, cause), lost=True))
+        if ending == "failed":
+            self._count_as_wired(child)
+            if self._waiting[child.plan.node]:
+                self._unforked.append(child.plan.node)
+
+    def check(self) -> control.Status:
+        """Kill any agent that has held up the others for too long."""
+        now_s, tick = time.monotonic(), 0
+        # Time in which this process did not run either, as in a suspend, is not held against an agent.
+        passed_s, self._checked_s = min(now_s - self._checked_s, 1.0), now_s
+        for child in self._children.values():
+            beats, now, _ = child.gauge.read()
+            child.idle_s = child.idle_s + passed_s if beats == child.beats else 0.0
+            child.beats, tick = beats, max(tick, now // TICK)
+            if child.idle_s > STOPPED_GRACE_S and _is_stopped(child.pid):
+                child.cause = f"was stopped by a signal for {STOPPED_GRACE_S:g} s, and then killed"
+            elif child.idle_s > STUCK_GRACE_S + len(self._children) / 10:
+                child.cause = f"was stuck in one event for {child.idle_s:.0f} s, and then killed"
+            if child.cause:
+                os.kill(child.pid, signal.SIGKILL)
+        return control.Status(self._launched, tick)
+
+    def kill(self) -> None:
+        for pid in self._children:
+            os.kill(pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        """End whatever is left, and report it as interrupted."""
+        self.kill()
+        self._unforked.clear()
+        for child in list(self._children.values()):
+            self._bury(child, "interrupted")
+        for node in list(self._listeners):
+            self._stop_listening(node)
+        for endpoint in self._endpoints.values():
+            Path(endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
+        gc.unfreeze()
+
+    def _stop_listening(self, node: int) -> None:
+        for listener in self._listeners.pop(node):
+            os.close(listener.fd)
+
+
+def _from_gauge(plan: Plan, pid: int, gauge: Gauge, ending: Ending, error: str | None) -> Outcome:
+    _, now, counts = gauge.read()
+    return Outcome(plan.life.station, ending, now, counts, error=error, pid=pid)
+
+
+def _is_stopped(pid: int) -> bool:
+    import psutil
+
+    try:
+        return bool(psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP))
+    except psutil.Error:
+        return False
+
+
+def _close_all_but(*kept: int) -> None:
+    """Standard output and error stay too. A sibling's channel left open would hide that sibling's death."""
+    edges = [2, *sorted(kept), os.sysconf("SC_OPEN_MAX")]
+    for below, above in pairwise(edges):
+        os.closerange(below + 1, above)

@@ -1,0 +1,76 @@
+"""The control messages: launcher to fork server to agent, and back. None of them says anything about an answer."""
+
+import msgspec
+
+from nodeagent.ledger import Outcome
+from nodeagent.plan import Plan, Setup
+
+
+class _Message(msgspec.Struct, tag=str.lower, forbid_unknown_fields=True):
+    pass
+
+
+class Start(_Message):
+    """To an agent that runs alone. A forked one inherits all this."""
+
+    setup: Setup
+    plan: Plan
+    endpoints: dict[int, str]  # By node: where this one publishes, and where its neighbours do.
+
+
+class Launch(_Message):
+    """To a fork server: start these lives, each node's in their order."""
+
+    setup: Setup
+    plans: list[Plan]
+    path: list[str]  # The launcher's `sys.path`, for what a user's protocol imports.
+
+
+class Go(_Message):
+    """Every agent is wired. This is tick 0."""
+
+    at_s: float  # Unix time, for the real clock.
+
+
+class Lost(_Message):
+    """These stations died unplanned, so their neighbours must stop waiting for them."""
+
+    stations: list[int]
+
+
+class Abort(_Message):
+    """To a fork server: kill the agents, and report what they had counted."""
+
+
+class Hello(_Message):
+    """From a fork server, first of all: what its launcher must remove if the server is killed."""
+
+    folder: str
+
+
+class Wired(_Message):
+    """From an agent, or from a fork server for all of its own: every neighbour has subscribed."""
+
+
+class Status(_Message):
+    """From a fork server, a few times a second."""
+
+    launched: int
+    tick: int
+
+
+class Ended(_Message):
+    outcome: Outcome
+    lost: bool = False  # The process died, and the fork server made this up from its last counts.
+
+
+class Finished(_Message):
+    """From a fork server: no agent is left, and it is ready for another run."""
+
+    error: str | None = None
+
+
+to_agent = msgspec.msgpack.Decoder(Start | Go | Lost)
+from_agent = msgspec.msgpack.Decoder(Wired | Ended)
+to_server = msgspec.msgpack.Decoder(Launch | Go | Lost | Abort)
+from_server = msgspec.msgpack.Decoder(Hello | Wired | Status | Ended | Finished)

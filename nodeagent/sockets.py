@@ -1,0 +1,61 @@
+"""A node's two ZeroMQ sockets: one XPUB out, so that a broadcast is one send, and one SUB in."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import zmq
+
+from nodeagent import wire
+
+# How long a blocked agent goes without looking at its control channel.
+PATIENCE_MS = 500
+# ZeroMQ cuts a link for good on a frame past this size. Lesser oversized frames are dropped and counted.
+MAX_FRAME_BYTES = 16 * wire.MAX_PAYLOAD_BYTES
+
+
+class Listener(NamedTuple):
+    """Where a node publishes. With `fd`, the fork server listens there already, and goes on doing so over a restart."""
+
+    endpoint: str
+    fd: int = -1
+
+
+class Sockets:
+    def __init__(self, station: int, listeners: Iterable[Listener], neighbours: Iterable[str]) -> None:
+        self._context = zmq.Context()
+        self._context.set(zmq.MAX_SOCKETS, 8)
+        self.out, self.inbox = self._context.socket(zmq.XPUB), self._context.socket(zmq.SUB)
+        self._subscribed: set[bytes] = set()
+        for socket in self.out, self.inbox:
+            # No high-water mark, so no silent drops. The virtual clock keeps every neighbour within one wake.
+            socket.setsockopt(zmq.SNDHWM, 0)
+            socket.setsockopt(zmq.RCVHWM, 0)
+            socket.setsockopt(zmq.RCVTIMEO, PATIENCE_MS)
+            socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
+        self.inbox.setsockopt(zmq.LINGER, 0)
+        self.inbox.setsockopt(zmq.RECONNECT_IVL, 10)
+        self.inbox.setsockopt(zmq.RECONNECT_IVL_MAX, PATIENCE_MS)
+        # In this order, so that a neighbour that has seen our own topic is sending us its broadcasts too.
+        self.inbox.setsockopt(zmq.SUBSCRIBE, wire.topic(wire.EVERYONE))
+        self.inbox.setsockopt(zmq.SUBSCRIBE, wire.topic(station))
+        for listener in listeners:
+            self.out.setsockopt(zmq.USE_FD, listener.fd)
+            self.out.bind(listener.endpoint)
+        for endpoint in neighbours:
+            self.inbox.connect(endpoint)
+
+    def has_subscribed(self, station: int) -> bool:
+        """Whether all that is sent from now on will reach this station. It waits a little if not."""
+        subscription = b"\x01" + wire.topic(station)
+        try:
+            while subscription not in self._subscribed:
+                self._subscribed.add(self.out.recv())
+        except zmq.Again:
+            return False
+        return True
+
+    def close(self) -> None:
+        """Return once all that was sent has left this process."""
+        self.inbox.close()
+        self.out.close()
+        self._context.term()

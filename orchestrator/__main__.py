@@ -1,0 +1,6 @@
+"""`python -m orchestrator` is `gossiplab`."""
+
+from orchestrator.cli import main
+
+if __name__ == "__main__":
+    main()
