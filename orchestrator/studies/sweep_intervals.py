@@ -1,0 +1,36 @@
+"""95% confidence intervals over independent runs."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean, stdev
+from typing import NamedTuple
+
+QUANTILE = 0.975
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float | None
+    high: float | None
+
+
+def wilson(hits: float, count: int) -> Estimate:
+    """Wilson's score interval for a share.
+
+    A run may add a fraction of a hit. The interval is then cautious: no variable in [0, 1] varies more than a coin.
+    """
+    z = NormalDist().inv_cdf(QUANTILE)
+    centre = (hits + z * z / 2) / (count + z * z)
+    half = z * math.sqrt(hits * (count - hits) / count + z * z / 4) / (count + z * z)
+    return Estimate(hits / count, centre - half if hits else 0.0, centre + half if hits < count else 1.0)
+
+
+def mean_interval(values: Sequence[float]) -> Estimate:
+    """Student's t interval for a mean. One value gives none."""
+    from scipy.special import stdtrit
+
+    mean, count = fmean(values), len(values)
+    if count < 2:
+        return Estimate(mean, None, None)
+    half = float(stdtrit(count - 1, QUANTILE)) * stdev(values) / math.sqrt(count)
+    return Estimate(mean, mean - half, mean + half)
