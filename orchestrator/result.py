@@ -1,12 +1,15 @@
 """What a run gives: plain data, the same whether it was just made or read back from a folder."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from orchestrator.scenario import Scenario
 from topologies import Network
+
+if TYPE_CHECKING:
+    from orchestrator.report.regions import Region
 
 FORMAT = 1
 
@@ -124,6 +127,12 @@ class Result(Struct, kw_only=True):
 
     def node(self, name: object) -> NodeResult:
         return self.nodes[self.graph.index[str(name)]]
+
+    def region(self, name: object = None) -> "Region":
+        """An sps node's confidence region: by default, that of the first node that has one."""
+        from orchestrator.report.regions import region_of
+
+        return region_of(self, name)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""

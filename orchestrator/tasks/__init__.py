@@ -11,7 +11,7 @@ from topologies import Network
 BUILT_IN = {
     "ems": "size:ems_task",
     "bas": "size:bas_task",
-    "sps": "sps:sps_task",
+    "sps": "sps:SpsTask",
     "average": "average:AverageTask",
 }
 

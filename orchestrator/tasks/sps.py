@@ -184,9 +184,6 @@ class SpsTask(Task):
         }
 
 
-sps_task = SpsTask
-
-
 def _refuse_unused(scenario: Scenario, settings: Settings, generated: bool) -> None:
     idle = {"flooding": ("tolerance",), "consensus": ("step", "whole_table"), "mixed": ()}[settings.strategy]
     for name in scenario.params:
