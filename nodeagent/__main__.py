@@ -1,7 +1,10 @@
-"""`python -m nodeagent`: one agent, with its control channel on standard input and output."""
+"""`python -m nodeagent`: one agent, with its control channel on standard input and output.
 
-import contextlib
+It lives one life for each start message, until its input ends.
+"""
+
 import os
+import traceback
 
 from nodeagent import control, framing
 from nodeagent.agent import Agent
@@ -15,15 +18,22 @@ def main() -> None:
     reports = os.dup(1)
     os.dup2(2, 1)
     orders = framing.Reader(0, control.to_agent)
-    with contextlib.suppress(EOFError):
-        start = orders.next()
-        if not isinstance(start, control.Start):
-            raise SystemExit("the first control message must be 'start'")
-        listener = Listener(start.endpoints[start.plan.node])
-        Agent(start, Loaded(start.setup), [listener], orders, reports, Gauge()).run()
-        os._exit(0)
+    status = 0
+    try:
+        while True:
+            order = orders.next()
+            if isinstance(order, control.Start):
+                status = 1
+                listener = Listener(order.endpoints[order.plan.node])
+                Agent(order, Loaded(order.setup), [listener], orders, reports, Gauge()).run()
+                status = 0
+    except EOFError:
+        pass
+    except Exception:
+        traceback.print_exc()
+        status = 1
     # Without this, ZeroMQ would wait at exit for neighbours that nobody will start again.
-    os._exit(1)
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -26,4 +26,9 @@ class Loaded:
 
     def build(self, plan: Plan, ports: tuple[int, ...], random: Random) -> tuple[Protocol, Callable[[bytes], Any]]:
         """One node's protocol, and the function that decodes payloads for it."""
-        return self.kind(self.params, ports, plan.data, random), self.decode
+        native = self.kind(self.params, ports, plan.data, random)
+        if plan.program is None:
+            return native, self.decode
+        from nodeagent.foreign import Foreign
+
+        return Foreign(native, plan.program), bytes
