@@ -12,9 +12,9 @@ import zmq
 from nodeagent import control, framing
 from nodeagent.gauges import Gauge
 from nodeagent.loading import Loaded
-from nodeagent.sockets import PATIENCE_MS, Listener, Sockets
+from nodeagent.sockets import PATIENCE_MS, Listener, Sockets, leaves_host
 from nodeagent.station import Station
-from nodeagent.wire import NEVER, TICK, seal, unseal
+from nodeagent.wire import EVERYONE, NEVER, TICK, Envelope, seal, socket_bytes, unseal
 
 
 class Agent:
@@ -28,14 +28,16 @@ class Agent:
         orders: framing.Reader,
         reports: int,
         gauge: Gauge,
+        keys: control.Keys | None = None,
     ) -> None:
         self._setup, self._life = start.setup, start.plan.life
         self._orders, self._reports, self._gauge = orders, reports, gauge
         self._sockets = Sockets(
-            self._life.station, listeners, (start.endpoints[port.node] for port in start.plan.ports)
+            self._life.station, listeners, (start.endpoints[port.node] for port in start.plan.ports), keys
         )
         self._station = Station(start.setup, start.plan, loaded)
         self._peers = list(self._station.peers.values())
+        self._far = [peer for peer in self._peers if keys and leaves_host(start.endpoints[peer.node])]
         self._strangers = sorted(self._peers, key=lambda peer: peer.start, reverse=True)
         self._began_s: float | None = None
         self._late_s = 0.0
@@ -57,13 +59,21 @@ class Agent:
                 self._meet(station.next_time)
             for envelope in station.step():
                 send(seal(envelope))
+                if self._far:
+                    counts.wire_bytes_between_hosts += self._bytes_to_other_hosts(envelope)
             beat(station.now, counts)
 
+        if self._far:
+            sockets.check_links()
         station.outcome.pid, station.outcome.late_s = os.getpid(), self._late_s
         framing.write(self._reports, control.Ended(station.outcome))
         sockets.close()
         if station.outcome.ending == "crashed":
             os.kill(os.getpid(), signal.SIGKILL)
+
+    def _bytes_to_other_hosts(self, envelope: Envelope) -> int:
+        addressed = (peer for peer in self._far if envelope.to in (EVERYONE, peer.station))
+        return socket_bytes(envelope) * sum(peer.start <= envelope.time < peer.end for peer in addressed)
 
     def _meet(self, now: int) -> None:
         """Wait until every neighbour that has started by `now` has subscribed, so that it misses nothing."""
@@ -81,6 +91,8 @@ class Agent:
                 try:
                     accept(unseal(receive()))
                 except zmq.Again:
+                    if self._far:
+                        self._sockets.check_links()
                     self._obey(0)
                 except msgspec.DecodeError:
                     station.ledger.counts.bad_frames += 1

@@ -22,7 +22,7 @@ from nodeagent.gauges import Gauge, shared_gauges
 from nodeagent.ledger import Ending, Outcome
 from nodeagent.loading import Loaded
 from nodeagent.plan import Plan
-from nodeagent.sockets import Listener
+from nodeagent.sockets import LinkReset, Listener, leaves_host
 from nodeagent.wire import TICK
 
 # How long an agent may be stopped by a signal, or stuck in one event, before it is killed for the others' sake.
@@ -56,6 +56,8 @@ class Brood:
         self._unwired = {plans[0].life.station for plans in self._waiting.values()}
         self._children: dict[int, Child] = {}
         self._endpoints = {node: f"ipc://{folder}/{node}" for node in self._waiting}
+        self._border = launch.border
+        self._awaits_peers = launch.border is not None
         self._listeners: dict[int, list[Listener]] = {}
         self._go: control.Go | None = None
         self._lost: set[int] = set()
@@ -64,7 +66,7 @@ class Brood:
 
     @property
     def forking(self) -> bool:
-        return bool(self._unforked)
+        return bool(self._unforked) and not self._awaits_peers
 
     @property
     def over(self) -> bool:
@@ -73,15 +75,26 @@ class Brood:
     def listen(self) -> None:
         """Every address exists before the first fork, so no connection is ever refused and retried."""
         for node, endpoint in self._endpoints.items():
-            with socket.socket(socket.AF_UNIX) as listener:
-                listener.bind(endpoint.removeprefix("ipc://"))
-                listener.listen(socket.SOMAXCONN)
-                listener.setblocking(False)
-                self._listeners[node] = [Listener(endpoint, listener.detach())]
+            self._listeners[node] = [_listen(socket.AF_UNIX, endpoint.removeprefix("ipc://"))]
+        if self._border:
+            self._listen_to_other_hosts(self._border.address)
         # Agents then never write to the pages of what they inherit just by collecting garbage.
         gc.freeze()
         if not self._unwired:
             self._tell(control.Wired())
+
+    def _listen_to_other_hosts(self, host: str) -> None:
+        family, _, _, _, address = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
+        endpoints = {}
+        for node, plans in self._waiting.items():
+            if any(port.node not in self._waiting for port in plans[0].ports):
+                self._listeners[node].append(_listen(family, address))
+                endpoints[node] = self._listeners[node][-1].endpoint
+        self._tell(control.Listening(endpoints))
+
+    def meet(self, peers: control.Peers) -> None:
+        self._endpoints |= peers.endpoints
+        self._awaits_peers = False
 
     def fork_next(self) -> None:
         node = self._unforked.popleft()
@@ -107,13 +120,14 @@ class Brood:
             _close_all_but(fd, *(listener.fd for listener in listeners))
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             start = control.Start(self._setup, plan, self._endpoints)
-            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge).run()
+            keys = self._border.keys if self._border else None
+            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys).run()
             status = 0
         except (EOFError, BrokenPipeError):
             pass
-        except BaseException:
-            outcome = _from_gauge(plan, os.getpid(), gauge, "failed", traceback.format_exc().rstrip())
-            framing.write(fd, control.Ended(outcome, lost=True))
+        except BaseException as error:
+            cause = str(error) if isinstance(error, LinkReset) else traceback.format_exc().rstrip()
+            framing.write(fd, control.Ended(_from_gauge(plan, os.getpid(), gauge, "failed", cause), lost=True))
         finally:
             sys.stdout.flush()
             os._exit(status)
@@ -200,12 +214,24 @@ class Brood:
         for node in list(self._listeners):
             self._stop_listening(node)
         for endpoint in self._endpoints.values():
-            Path(endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
+            if not leaves_host(endpoint):
+                Path(endpoint.removeprefix("ipc://")).unlink(missing_ok=True)
         gc.unfreeze()
 
     def _stop_listening(self, node: int) -> None:
         for listener in self._listeners.pop(node):
             os.close(listener.fd)
+
+
+def _listen(family: socket.AddressFamily, address: Any) -> Listener:
+    with socket.socket(family) as listener:
+        listener.bind(address)
+        listener.listen(socket.SOMAXCONN)
+        listener.setblocking(False)
+        if family == socket.AF_UNIX:
+            return Listener(f"ipc://{address}", listener.detach())
+        host, port = listener.getsockname()[:2]
+        return Listener(f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}", listener.detach())
 
 
 def _from_gauge(plan: Plan, pid: int, gauge: Gauge, ending: Ending, error: str | None) -> Outcome:

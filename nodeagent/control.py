@@ -18,12 +18,42 @@ class Start(_Message):
     endpoints: dict[int, str]  # By node: where this one publishes, and where its neighbours do.
 
 
+class Keys(msgspec.Struct, frozen=True):
+    """One CURVE key pair, in Z85, for both ends of every link between the hosts of a run."""
+
+    public: bytes
+    secret: bytes
+
+    def __repr__(self) -> str:
+        return "Keys(...)"
+
+
+class Border(msgspec.Struct):
+    """What a host needs for its links to other hosts."""
+
+    address: str  # Its own, where it listens.
+    keys: Keys
+
+
 class Launch(_Message):
     """To a fork server: start these lives, each node's in their order."""
 
     setup: Setup
     plans: list[Plan]
     path: list[str]  # The launcher's `sys.path`, for what a user's protocol imports.
+    border: Border | None = None  # With it, the server answers `Listening`, and forks once it has its `Peers`.
+
+
+class Listening(_Message):
+    """From a fork server: where its nodes publish to other hosts."""
+
+    endpoints: dict[int, str]
+
+
+class Peers(_Message):
+    """To a fork server: where its nodes' neighbours on other hosts publish."""
+
+    endpoints: dict[int, str]
 
 
 class Go(_Message):
@@ -72,5 +102,5 @@ class Finished(_Message):
 
 to_agent = msgspec.msgpack.Decoder(Start | Go | Lost)
 from_agent = msgspec.msgpack.Decoder(Wired | Ended)
-to_server = msgspec.msgpack.Decoder(Launch | Go | Lost | Abort)
-from_server = msgspec.msgpack.Decoder(Hello | Wired | Status | Ended | Finished)
+to_server = msgspec.msgpack.Decoder(Launch | Peers | Go | Lost | Abort)
+from_server = msgspec.msgpack.Decoder(Hello | Listening | Wired | Status | Ended | Finished)

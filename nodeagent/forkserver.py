@@ -74,6 +74,8 @@ class Server:
                 self._brood.listen()
         elif self._brood is None:
             pass
+        elif isinstance(order, control.Peers):
+            self._brood.meet(order)
         elif isinstance(order, control.Go):
             self._brood.go(order)
         elif isinstance(order, control.Lost):

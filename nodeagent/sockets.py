@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 import zmq
 
-from nodeagent import wire
+from nodeagent import curve, wire
+from nodeagent.control import Keys
 
 # How long a blocked agent goes without looking at its control channel.
 PATIENCE_MS = 500
 # ZeroMQ cuts a link for good on a frame past this size. Lesser oversized frames are dropped and counted.
 MAX_FRAME_BYTES = 16 * wire.MAX_PAYLOAD_BYTES
+
+
+class LinkReset(Exception):
+    """The network broke a link that the run had not planned to break."""
 
 
 class Listener(NamedTuple):
@@ -20,8 +25,16 @@ class Listener(NamedTuple):
     fd: int = -1
 
 
+def leaves_host(endpoint: str) -> bool:
+    return endpoint.startswith("tcp://")
+
+
 class Sockets:
-    def __init__(self, station: int, listeners: Iterable[Listener], neighbours: Iterable[str]) -> None:
+    """With `keys`, the TCP endpoints use CURVE."""
+
+    def __init__(
+        self, station: int, listeners: Iterable[Listener], neighbours: Iterable[str], keys: Keys | None = None
+    ) -> None:
         self._context = zmq.Context()
         self._context.set(zmq.MAX_SOCKETS, 8)
         self.out, self.inbox = self._context.socket(zmq.XPUB), self._context.socket(zmq.SUB)
@@ -38,10 +51,16 @@ class Sockets:
         # In this order, so that a neighbour that has seen our own topic is sending us its broadcasts too.
         self.inbox.setsockopt(zmq.SUBSCRIBE, wire.topic(wire.EVERYONE))
         self.inbox.setsockopt(zmq.SUBSCRIBE, wire.topic(station))
-        for listener in listeners:
+        # ZeroMQ copies a socket's options at each bind and connect, so the plain endpoints go first.
+        for listener in sorted(listeners, key=lambda listener: leaves_host(listener.endpoint)):
+            if keys and leaves_host(listener.endpoint):
+                curve.demand(self.out, keys)
             self.out.setsockopt(zmq.USE_FD, listener.fd)
             self.out.bind(listener.endpoint)
-        for endpoint in neighbours:
+        for endpoint in sorted(neighbours, key=leaves_host):
+            if keys and leaves_host(endpoint):
+                curve.present(self.inbox, keys)
+                self.inbox.setsockopt(zmq.IPV6, "[" in endpoint)
             self.inbox.connect(endpoint)
 
     def has_subscribed(self, station: int) -> bool:
@@ -49,10 +68,20 @@ class Sockets:
         subscription = b"\x01" + wire.topic(station)
         try:
             while subscription not in self._subscribed:
-                self._subscribed.add(self.out.recv())
+                self._note(self.out.recv())
         except zmq.Again:
             return False
         return True
+
+    def check_links(self) -> None:
+        """Raise if a connection was reset. ZeroMQ makes it again in silence, without what was sent meanwhile."""
+        while self.out.poll(0):
+            self._note(self.out.recv())
+
+    def _note(self, subscription: bytes) -> None:
+        if subscription in self._subscribed and subscription[0] and subscription[1:] != wire.topic(wire.EVERYONE):
+            raise LinkReset("a connection to a neighbour was reset, so messages may be missing: check the network")
+        self._subscribed.add(subscription)
 
     def close(self) -> None:
         """Return once all that was sent has left this process."""
