@@ -80,11 +80,6 @@ class Ledger:
     def drop(self, reason: str, count: int = 1) -> None:
         self.counts.dropped[reason] = self.counts.dropped.get(reason, 0) + count
 
-    def hear_in_vain(self, length_bytes: int, frames: int) -> None:
-        """The radio took in `frames` frames of a payload that the protocol never got."""
-        self.counts.frames_heard += frames
-        self.counts.bytes_heard += length_bytes * frames // frame_count(length_bytes, self._mtu_bytes)
-
     def settle(self, now: int, estimate: float | None) -> None:
         """Count and digest the payloads since the last call, and note a change of estimate."""
         counts, sent, received, mtu = self.counts, self.sent, self.received, self._mtu_bytes

@@ -85,6 +85,11 @@ def peers_of(setup: Setup, plan: Plan, answers: bool) -> dict[int, Peer]:
     return peers
 
 
+def longest_flight(plan: Plan) -> int:
+    """The most time that a payload from this node can take to arrive."""
+    return 1 + max((port.outbound.delay[1] for port in plan.ports if port.outbound), default=0)
+
+
 def ports_up_at_start(plan: Plan) -> tuple[int, ...]:
     """A node that starts late has yet to find its neighbours, and a link that begins broken begins down."""
     if plan.life.start:

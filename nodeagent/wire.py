@@ -90,5 +90,7 @@ def unpack(payload: bytes, shape: Any = Any) -> Any:
 
 def plain_result(result: dict[str, Any] | None) -> dict[str, Any] | None:
     """A result as strict JSON values: numpy values become numbers and lists, and infinities and NaN become None."""
+    if not (result is None or isinstance(result, dict)):
+        raise TypeError(f"result() must return a dict or None, not a {type(result).__name__}")
     plain: dict[str, Any] | None = msgspec.json.decode(msgspec.json.encode(result, enc_hook=_plain))
     return plain

@@ -125,6 +125,11 @@ class Scenario:
         if self.tick_ms and self.clock != "real":
             raise ScenarioError("--tick-ms has no effect on the virtual clock: add --clock real")
 
+    @property
+    def changes_network(self) -> bool:
+        """Whether any node or link is planned to go down or come up."""
+        return bool(self.crash or self.join or self.partition or self.cut or self.churn)
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)

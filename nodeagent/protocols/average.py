@@ -1,7 +1,12 @@
-"""Metropolis averaging of float64 vectors: x ← W·x, for a fixed number of rounds."""
+"""Metropolis averaging of float64 vectors: x ← W·x, for a fixed number of rounds.
+
+A node mixes only once it holds every neighbour's vector of the same round, so the result is exactly W^rounds·x
+under any schedule, loss or delay. A node that has to wait repeats its last two vectors. The message is
+[round, degree, vectors], with the vectors as little-endian float64, the newest first.
+"""
 
 import struct
-from math import fsum, isfinite
+from math import fsum, hypot
 from operator import mul
 from typing import Annotated, Any
 
@@ -9,41 +14,33 @@ import msgspec
 
 from nodeagent import wire
 from nodeagent.protocol import Protocol
+from nodeagent.stopping import HorizonProtocol
 from nodeagent.wire import U32
 
 Vector = tuple[float, ...]
-_MESSAGE = tuple[U32, U32, U32, bytes]
+Share = tuple[int, int, Vector, Vector]
+_BODY = tuple[U32, U32, bytes]
+_LARGEST = 1e300
 
 
-class Average(Protocol):
-    """A node mixes only once it holds every neighbour's vector of the same round, so the result is exactly
-    W^rounds·x under any schedule, loss or delay. A node that has to wait repeats its last two vectors.
+def _share(params: Any, body: tuple[int, int, bytes]) -> Share:
+    step, degree, vectors = body
+    dimension = params.dimension
+    if len(vectors) != 8 * dimension and len(vectors) != 16 * dimension:
+        raise wire.BadPayload("the vector has the wrong length")
+    values = struct.unpack(f"<{len(vectors) // 8}d", vectors)
+    if not hypot(*values) < _LARGEST:
+        raise wire.BadPayload("the vector is too large to add, or not a number")
+    return step, degree, values[:dimension], values[dimension:]
 
-    The message is [epoch, round, degree, vectors], the vectors as little-endian float64 with the newest first.
-    A change of ports changes W, so all nodes start again in a new epoch.
-    """
 
+class _Metropolis(Protocol):
     class Params(Protocol.Params, frozen=True):
         rounds: Annotated[int, msgspec.Meta(ge=0, le=10_000_000)] = 100
         dimension: Annotated[int, msgspec.Meta(ge=1, le=50_000)] = 1
 
-    @classmethod
-    def decode(cls, params: Any, payload: bytes) -> tuple[int, int, int, Vector, Vector]:
-        epoch, step, degree, vectors = wire.unpack(payload, _MESSAGE)
-        dimension = params.dimension
-        if len(vectors) not in (8 * dimension, 16 * dimension):
-            raise wire.BadPayload("the vector has the wrong length")
-        values = struct.unpack(f"<{len(vectors) // 8}d", vectors)
-        if not isfinite(1e8 * sum(map(abs, values))):
-            raise wire.BadPayload("the vector is too large to add")
-        return epoch, step, degree, values[:dimension], values[dimension:]
-
-    def start(self) -> None:
+    def begin(self) -> None:
         self._layout = struct.Struct(f"<{self.params.dimension}d")
-        self._enter(0)
-
-    def _enter(self, epoch: int) -> None:
-        self.epoch = self.answer_epoch = min(epoch, 0xFFFF_FFFF)
         self._step = 0
         self._value: Vector = tuple(self.data)
         self._packed, self._earlier = self._layout.pack(*self._value), b""
@@ -54,38 +51,23 @@ class Average(Protocol):
         self._current: dict[int, Vector] = {}
         self._ahead: dict[int, Vector] = {}
 
-    def port_down(self, port: int) -> None:
-        self._enter(self.epoch + 1)
-
-    port_up = port_down
-
-    def receive(self, port: int, message: tuple[int, int, int, Vector, Vector]) -> None:
-        epoch, step, degree, value, earlier = message
-        if epoch != self.epoch:
-            if epoch < self.epoch:
-                return
-            self._enter(epoch)
+    def absorb(self, port: int, body: Share) -> None:
+        step, self._degrees[port], value, earlier = body
         if step == self._step:
             self._current[port] = value
         elif step == self._step + 1:
             self._ahead[port] = value
             if earlier:
                 self._current[port] = earlier
-        self._degrees[port] = degree
 
-    def wake(self) -> None:
-        rounds, waiting = self.params.rounds, self._announced
-        if self._announced and self._step < rounds and len(self._current) == len(self.ports):
+    def _advance(self) -> tuple[int, int, bytes]:
+        rounds = self.params.rounds
+        waiting, self._announced = self._announced, True
+        if waiting and self._step < rounds and len(self._current) == len(self.ports):
             self._mix()
-            waiting = False
-        self._announced = True
+            waiting = self._step == rounds
         self.estimate = self._value[0]
-        vectors = self._packed + self._earlier if waiting or self._step == rounds else self._packed
-        message = (self.epoch, self._step, len(self.ports), vectors)
-        if self._step == rounds and self.may_stop:
-            self.stop(message)
-        else:
-            self.send(message)
+        return self._step, len(self.ports), self._packed + self._earlier if waiting else self._packed
 
     def _mix(self) -> None:
         if not self._weights:
@@ -99,5 +81,48 @@ class Average(Protocol):
         self._current, self._ahead = self._ahead, {}
         self._step += 1
 
+
+class Average(_Metropolis):
+    """For a network whose links stay up: a node stops as soon as it has done its rounds."""
+
+    @classmethod
+    def decode(cls, params: Any, payload: bytes) -> Share:
+        return _share(params, wire.unpack(payload, _BODY))
+
+    start = _Metropolis.begin
+    receive = _Metropolis.absorb
+
+    def wake(self) -> None:
+        message = self._advance()
+        if self._step == self.params.rounds and self.may_stop:
+            self.stop(goodbye=message)
+        else:
+            self.send(message)
+
+    def port_down(self, port: int) -> None:
+        """A neighbour died unplanned. The rest mix on among themselves."""
+        self._weights = []
+        self._current.pop(port, None)
+        self._ahead.pop(port, None)
+
     def result(self) -> dict[str, Any] | None:
         return {"value": self._value} if self._step == self.params.rounds else None
+
+
+class AverageInEpochs(_Metropolis, HorizonProtocol):
+    """For a network that changes: W changes with it, so all start again, and none may leave before all have done."""
+
+    monotone = True
+    Body = _BODY
+
+    @classmethod
+    def decode_body(cls, params: Any, body: Any) -> Share:
+        return _share(params, body)
+
+    def gossip(self) -> Any:
+        body = self._advance()
+        self.digest = 0 if self._step == self.params.rounds else None
+        return body
+
+    def answer(self) -> Any:
+        return {"value": self._value}

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from nodeagent.links import SCENARIO_STREAM
-from nodeagent.protocols.average import Average
+from nodeagent.protocols.average import Average, AverageInEpochs
 from nodeagent.randomness import Random, derive
 from orchestrator.reach import Reach
 from orchestrator.scenario import Scenario
@@ -18,10 +18,9 @@ DATA_STREAM = 1
 
 
 class AverageTask(Task):
-    protocol = Average
-
     def __init__(self, scenario: Scenario, network: Network) -> None:
         super().__init__(scenario, network)
+        self.protocol = AverageInEpochs if scenario.changes_network else Average
         params = read_params(scenario.params, Average.Params)
         self.params = msgspec.structs.asdict(params)
         self.payload_bytes = 10 + 16 * params.dimension
@@ -35,7 +34,7 @@ class AverageTask(Task):
         self._mean = mean
 
     def ticks_needed(self, reach: Reach) -> int:
-        return int(50 + 2 * (self.params["rounds"] + reach.hops))
+        return int(50 + 2 * self.params["rounds"] + 10 * reach.hops)
 
     def judge(self, answer: Answer | None, members: tuple[int, ...]) -> Verdict:
         return Verdict(self._mean(members))
