@@ -24,9 +24,8 @@ def main(nodes: int, rounds: int, repeats: int, memory: bool, timeout_s: float) 
     rate, launch_ms = "deliveries_per_s", {who: 1000 * s.median("launch_s") / nodes for who, s in scores.items()}
     tables.head(str(w), "Start to result, s", "CPU, s", "Deliveries/s", "Range", "Launch, ms a node", "MB a node")
     for who, score in scores.items():
-        spread = score.spread(rate)
         medians = map(score.median, ("wall_s", "cpu_s", rate))
-        tables.row(who.name, *medians, spread and f"{spread:.0%}", launch_ms[who], score.mb_a_node)
+        tables.row(who.name, *medians, tables.share(score.spread(rate)), launch_ms[who], score.mb_a_node)
 
     ours, floor = scores[PROCESSES], scores[FLOOR]
     tables.targets_head()

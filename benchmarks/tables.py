@@ -33,15 +33,19 @@ def figure(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
 
 
+def share(value: float | None) -> str:
+    return "" if value is None else f"{value:.0%}"
+
+
 def targets_head() -> None:
     head("Measure", "Measured", "Target", "Met")
 
 
 def target(name: str, value: float | None, unit: str, *, least: float | None = None, most: float | None = None) -> None:
-    goal = f"at least {least:g}{unit}" if most is None else f"at most {most:g}{unit}"
+    """A row of the table of targets. With neither bound, the figure is only shown."""
+    goal = f"at least {least:g}{unit}" if least else f"at most {most:g}{unit}" if most else ""
     if value is None:
         row(name, "not measured", goal, "")
     else:
-        row(
-            name, figure(value) + unit, goal, "yes" if (value >= least if most is None else value <= most) else "**no**"
-        )
+        verdict = "yes" if (least or 0) <= value <= (most or math.inf) else "**no**"
+        row(name, figure(value) + unit, goal, goal and verdict)

@@ -42,9 +42,9 @@ class Workload:
         path.write_text(json.dumps({"rounds": self.rounds, "neighbours": self.neighbours, "start": self.start}))
 
     def checked_timing(self, stdout: str) -> dict[str, float]:
-        """Every program prints the same few keys as `gossiplab run --json`, on its last line."""
+        """Every program prints the same few keys as `gossiplab run --json`, on a line among any chatter."""
         try:
-            answer = json.loads(stdout.splitlines()[-1])
+            answer = json.loads([line for line in stdout.splitlines() if line.startswith("{")][-1])
             values = np.array([node["result"]["value"] for node in answer["nodes"]], dtype=float)
         except (ValueError, LookupError, TypeError) as error:
             raise Failed(f"unreadable answer: {error!r}") from None

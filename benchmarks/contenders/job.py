@@ -2,8 +2,10 @@
 
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,3 +27,23 @@ def report(values: Iterable[Iterable[float]], **timing: float) -> None:
     """`run_s` runs from when every node is ready until the launcher holds every result."""
     nodes = [{"result": {"value": [float(x) for x in value]}} for value in values]
     print(json.dumps({"timing": timing, "nodes": nodes}), flush=True)
+
+
+class Mixer:
+    """One node's rounds, for the frameworks that hand over messages one at a time and in any order."""
+
+    def __init__(self, node: int) -> None:
+        self.step, self.value = 0, START[node]
+        self._neighbours, self._weights = NEIGHBOURS[node], weights(node)
+        self._heard: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+
+    def hear(self, sender: int, step: int, value: Any) -> None:
+        self._heard[step][sender] = value
+
+    def ready(self) -> bool:
+        return len(self._heard[self.step]) == len(self._neighbours)
+
+    def mix(self) -> None:
+        heard = self._heard.pop(self.step)
+        self.value = self._weights @ np.array([*map(heard.get, self._neighbours), self.value])
+        self.step += 1
