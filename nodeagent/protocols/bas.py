@@ -48,6 +48,8 @@ class Bas(HorizonProtocol):
         over_relax: bool = True
         lockstep: bool = False  # Whether all nodes wake at the same instant, as under the sync schedule.
 
+    Body = tuple[int, int, bytes]
+
     def start(self) -> None:
         bits = self.params.bits
         chances = joint.chances(self.params.trials)
@@ -150,10 +152,8 @@ class Bas(HorizonProtocol):
         return {"size": answer, "error_chance": joint.error_chance(self.params.max_size, self.params.trials)}
 
     @classmethod
-    def decode_body(cls, params: Any, body: Any) -> list[int]:
+    def decode_body(cls, params: Any, body: tuple[int, int, bytes]) -> list[int]:
         """The sender's M + 1 totals."""
-        if type(body) is not tuple or tuple(map(type, body)) != (int, int, bytes):
-            raise BadPayload("a BAS body is [resolution, weight, trials]: two integers and a byte string")
         resolution, weight, packed = body
         width = 8 * len(packed) // params.trials
         if not (0 <= resolution <= params.bits and weight >= 0 and 1 <= width <= MAX_WIDTH):

@@ -5,8 +5,9 @@ bare `nodeagent.bitfields` of `bits` bits, so that its length is what the paper 
 """
 
 from decimal import Decimal
+from functools import lru_cache
 from math import ceil, inf
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -29,11 +30,12 @@ Steps = Annotated[float, Meta(ge=0, le=1e9)]
 class Heuristic(Protocol):
     """A node stops once its estimate has not changed in ⌈T_m·Ŝ + T_q⌉ communication steps.
 
-    The paper leaves open what a stopped node does. `stop` picks the reading:
+    A stopped node is not woken, but still takes part in its neighbours' steps. The paper leaves the rest open, and
+    `stop` picks the reading:
 
-    - `resume`: it is not woken, but still takes part in its neighbours' steps, and wakes again if its estimate changes;
-    - `final`: it takes no further part;
-    - `wakes`: the same, and only a node's own wakes count as steps.
+    - `resume`: it wakes again if its estimate changes;
+    - `final`: it stays stopped, and its answer is the one that it stopped on;
+    - `wakes`: as `final`, but only a node's own wakes count as steps.
 
     With `rounds`, a node instead wakes that many times, whatever its estimate does.
     """
@@ -48,29 +50,30 @@ class Heuristic(Protocol):
 
     rests = True
 
+    settles_on_nothing: ClassVar[bool] = False
+    """Whether a missing estimate can be final. Otherwise it shows that consensus is still to come."""
+
     def start(self) -> None:
         self.steps = self.unchanged = self.settled_step = 0
 
-    def count_step(self, changed: bool, own: bool) -> None:
-        """Apply the rule, after `estimate` has been brought up to date."""
+    def step(self, size: float | None, changed: bool, own: bool) -> None:
+        """Count a communication step that left the estimate at `size`, and apply the rule."""
         params = self.params
+        if self.resting and params.stop != "resume":
+            return
+        self.estimate = size
         self.steps += 1
         if changed:
             self.unchanged, self.settled_step = 0, self.steps
         elif own or params.stop != "wakes":
             self.unchanged += 1
-        if params.rounds:
-            return
-        # An estimate that is missing shows that consensus is still to come.
-        due = self.estimate is not None and self.unchanged >= ceil(params.T_m * self.estimate + params.T_q)
-        if params.stop == "resume":
-            self.resting = due
-        elif due and self.may_stop:
-            self.stop()
+        if not params.rounds:
+            due = self.unchanged >= ceil(params.T_m * (size or 0) + params.T_q)
+            self.resting = due and self.may_stop and (size is not None or self.settles_on_nothing)
 
     def wake(self) -> None:
         self.transmit()
-        if self.round + 1 == self.params.rounds:
+        if self.params.rounds and self.round + 1 >= self.params.rounds and self.may_stop:
             self.resting = True
 
     def transmit(self) -> None:
@@ -80,7 +83,7 @@ class Heuristic(Protocol):
         raise NotImplementedError
 
     def result(self) -> dict[str, Any] | None:
-        if self.estimate is None or not (self.resting or self.stopping):
+        if self.estimate is None or not self.resting:
             return None
         return self.report(self.estimate) | {"steps": self.steps, "settled_step": self.settled_step}
 
@@ -96,10 +99,12 @@ class MaxConsensus(Heuristic):
         distribution: Literal["uniform", "exponential", "beta", "bernoulli"] = "uniform"
         theta: Chance = 0.96  # A Bernoulli draw is 0 with this chance. (15) does best where theta^S is about 0.2.
 
+    settles_on_nothing = True  # (15) is infinite once every maximum is 1.
+
     def start(self) -> None:
         super().start()
         self.maxima = [self._draw() for _ in range(self.params.trials)]
-        self._estimate()
+        self.estimate = self._size()
 
     def _draw(self) -> int:
         bits, random = self.params.bits, self.random
@@ -116,42 +121,32 @@ class MaxConsensus(Heuristic):
         x: float = (cell + 0.5) / (1 << self.params.bits)
         match self.params.distribution:
             case "exponential":
-                return 1 - float(continuous.PORTABLE.exp(Decimal(-x * EXPONENTIAL_RANGE)))
+                return _exponential_cdf(x * EXPONENTIAL_RANGE)
             case "beta":
                 return x * x
         return x
 
-    def _estimate(self) -> None:
+    def _size(self) -> float | None:
         if self.params.distribution == "bernoulli":
-            self.estimate = continuous.bernoulli_max_size(self.maxima, self.params.theta)
+            size = continuous.bernoulli_max_size(self.maxima, self.params.theta)
         else:
-            self.estimate = continuous.max_size(self.maxima, self._cdf)
-        if self.estimate == inf:
-            # Every maximum is 1. That is final, and gives no answer.
-            self.estimate = None
-
-    def count_step(self, changed: bool, own: bool) -> None:
-        super().count_step(changed, own)
-        if self.estimate is None and own and not self.params.rounds:
-            self.resting = True
+            size = continuous.max_size(self.maxima, self._cdf)
+        return size if size < inf else None
 
     def transmit(self) -> None:
         self.send(bitfields.pack(self.maxima, self._width(self.params)))
-        self.count_step(changed=False, own=True)
+        self.step(self.estimate, changed=False, own=True)
 
     def receive(self, port: int, message: list[int]) -> None:
-        merged = list(map(max, self.maxima, message))  # (37)
-        if changed := merged != self.maxima:
-            self.maxima = merged
-            self._estimate()
-        self.count_step(changed, own=False)
+        before, self.maxima = self.maxima, list(map(max, self.maxima, message))  # (37)
+        changed = self.maxima != before
+        self.step(self._size() if changed else self.estimate, changed, own=False)
 
     def report(self, size: float) -> dict[str, Any]:
         if self.params.distribution == "bernoulli":
             return {"size": size, "interval": None, "level": None}
         interval = continuous.max_interval(size, self.params.trials, LEVEL)
-        inverse = continuous.inverse_size(self.maxima, self._cdf)
-        return {"size": size, "interval": list(interval), "level": LEVEL, "inverse_size": inverse}
+        return {"size": size, "interval": list(interval), "level": LEVEL, "inverse_size": 1 / size}
 
     @staticmethod
     def _width(params: Any) -> int:
@@ -207,14 +202,14 @@ class AverageConsensus(Heuristic):
         size = continuous.gaussian_size([NORMAL_RANGE * (2 * value - weight) / weight for value in values])
         return size if size < inf else None
 
-    def _step(self, own: bool) -> None:
-        size = self.estimate = self._size()
+    def _end_step(self, own: bool) -> None:
+        size = self._size()
         changed = size != self._anchor
         if changed and size and self._anchor and self.params.distribution == "normal":
             changed = abs(size - self._anchor) > NORMAL_CHANGE * size
         if changed:
             self._anchor = size
-        self.count_step(changed, own)
+        self.step(size, changed, own)
 
     def _give(self, times: int) -> bytes:
         parts = 1 + len(self.ports)
@@ -226,7 +221,7 @@ class AverageConsensus(Heuristic):
     def transmit(self) -> None:
         # A step of its own ends with the last answer or, if one was lost, here.
         if self.awaited or not self.ports:
-            self._step(own=True)
+            self._end_step(own=True)
         self.awaited = len(self.ports)
         self.send(self._give(len(self.ports)) + b"\0")
 
@@ -235,11 +230,11 @@ class AverageConsensus(Heuristic):
         answer = self._give(1) if asks else None
         self.held = [value + share for value, share in zip(self.held, shares, strict=True)]  # (39) to (42)
         if asks:
-            self._step(own=False)
+            self._end_step(own=False)
         elif self.awaited:
             self.awaited -= 1
             if not self.awaited:
-                self._step(own=True)
+                self._end_step(own=True)
         return answer
 
     def report(self, size: float) -> dict[str, Any]:
@@ -254,3 +249,8 @@ class AverageConsensus(Heuristic):
         length = bitfields.length(params.trials + 1, params.bits)
         asks = payload[length:] == b"\0"
         return bitfields.unpack(payload[:length] if asks else payload, params.trials + 1, params.bits), asks
+
+
+@lru_cache(1 << 16)
+def _exponential_cdf(x: float) -> float:
+    return 1 - float(continuous.PORTABLE.exp(Decimal(-x)))

@@ -39,6 +39,7 @@ class Ems(HorizonProtocol):
         bits: Annotated[int, msgspec.Meta(ge=logscale.EXPONENT_BITS, le=logscale.MAX_BITS)] = 8
 
     monotone = True
+    Body = bytes | None
 
     def start(self) -> None:
         self.own = np.array(
@@ -82,12 +83,12 @@ class Ems(HorizonProtocol):
         return {"size": answer, "interval": list(interval), "level": LEVEL}
 
     @classmethod
-    def decode_body(cls, params: Any, body: Any) -> Codes | None:
+    def decode_body(cls, params: Any, body: bytes | None) -> Codes | None:
         """All M codes, with 0 for those left out."""
         if body is None:
             return None
         trials, full_bytes = params.trials, bitfields.length(params.trials, params.bits)
-        if type(body) is not bytes or len(body) > full_bytes:
+        if len(body) > full_bytes:
             raise BadPayload(f"an EMS body is nil or at most {full_bytes} bytes")
         if len(body) == full_bytes:
             return np.array(bitfields.unpack(body, trials, params.bits), np.uint16)

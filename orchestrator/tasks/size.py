@@ -47,7 +47,8 @@ class SizeTask(Task):
         return Verdict(size)
 
     def essence(self, answer: Answer) -> Any:
-        return answer["size"]
+        # Another CPU's log, or a port's, may differ in the last bits.
+        return float(f"{answer['size']:.9g}")
 
     def describe(self, answer: Answer) -> str:
         if self.exact:
@@ -71,11 +72,12 @@ class SizeTask(Task):
         largest, max_size = max(unsure, default=0), self.params["max_size"]
         if largest > max_size:
             lines.append(f"{largest:,} nodes are more than max_size={max_size:,} allows: raise -p max_size")
-        elif any(node.outcome == "timeout" for node in nodes) and self.params["bits"] < self.bits_for(largest):
+        elif unsure and self.params["bits"] < self.bits_for(largest):
             bits = self.params["bits"]
             lines.append(f"bits={bits} may be too few for {largest:,} nodes: try -p bits={self.bits_for(largest)}")
         if chance := max((node.result["error_chance"] for node in nodes if node.result), default=0):
-            lines.append(f"the chance that the trials give a wrong size is at most {chance:.2g}")
+            when = "even with perfect consensus, " if self.scenario.preset else ""
+            lines.append(f"{when}the chance of a wrong size is up to {chance:.2g}")
         return lines
 
     def bits_for(self, size: int) -> int:
@@ -190,10 +192,21 @@ class PaperBasTask(PaperTask):
 
     def bits_for(self, size: int) -> int:
         """Proposition 15's precision, in shares that are 1/(1 + d) of a node's values."""
-        return lcm.bits_needed(self.params["max_size"]) + max(map(len, self.network.neighbours)).bit_length() - 2
+        mean_degree = 2 * len(self.network.links) // len(self.network.names)
+        return lcm.bits_needed(self.params["max_size"]) + max(0, mean_degree.bit_length() - 2)
 
     def ticks_needed(self, reach: Reach) -> int:
-        return 50 + 4 * reach.hops + (0 if self.hopeless() else 3 * reach.mixing_ticks) + self.waiting_ticks()
+        ticks = 50 + 4 * reach.hops + (0 if self.hopeless() else 3 * reach.mixing_ticks)
+        if self.scenario.loss:
+            # Each lost message takes weight with it. Once that has run out, waiting cannot help.
+            ticks = min(ticks, int(self.params["bits"] / 3 / self.scenario.loss))
+        return ticks + self.waiting_ticks()
+
+    def remarks(self, nodes: Sequence[NodeResult]) -> list[str]:
+        lossy = self.scenario.loss or self.scenario.burst or self.scenario.corrupt
+        if lossy and not all(node.right for node in nodes):
+            return ["one lost message spoils the paper's average: drop --preset paper for a count that survives loss"]
+        return super().remarks(nodes)
 
 
 def _apply_error(params: dict[str, Any], given: Mapping[str, Any], max_trials: int) -> None:
