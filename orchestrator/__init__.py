@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from orchestrator.running import run as run
     from orchestrator.running import run_async as run_async
     from orchestrator.scenario import Scenario as Scenario
+    from orchestrator.studies.sweep import sweep as sweep
+    from orchestrator.studies.sweep_folder import load_sweep as load_sweep
+    from orchestrator.studies.sweep_summary import Sweep as Sweep
     from orchestrator.validation import ScenarioError as ScenarioError
 
 # Loaded on first use, so that the command can start its fork server before it pays for them.
@@ -15,8 +18,11 @@ _HOMES = {
     "Result": "result",
     "Scenario": "scenario",
     "ScenarioError": "validation",
+    "Sweep": "studies.sweep_summary",
+    "load_sweep": "studies.sweep_folder",
     "run": "running",
     "run_async": "running",
+    "sweep": "studies.sweep",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,208 @@
+"""From a scenario and the values to vary, to settings that are checked and can run on any host."""
+
+import csv
+import difflib
+import itertools
+import math
+import os
+import pickle
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.planning import Job, prepare
+from orchestrator.running import open_engine
+from orchestrator.scenario import KEYS, OPTIONS, Scenario, flag
+from orchestrator.studies.sweep_identity import fingerprint, job_essence
+from orchestrator.validation import ScenarioError
+from topologies import KINDS, InputError, Network, read_table
+
+MAX_SETTINGS = 10_000
+MAX_RUNS = 1_000_000
+
+Label = bool | int | float | str
+"""A varied value as tables, curves and JSON show it."""
+
+_DEFAULTS = {option.name: option.default for option in OPTIONS}
+OF_THE_SWEEP = {it.name: it.default for it in OPTIONS if it.metadata["group"] in ("Cluster", "Output")}
+_PARAMETER = "params."
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One combination of the varied values. It needs no file, so every run sees the inputs as they first were."""
+
+    id: str
+    values: dict[str, Label]
+    protocol: str
+    scenario: Scenario
+    network: Network | None  # None where each seed generates its own.
+    code: bytes | None
+    notices: tuple[str, ...]
+
+    def job(self, seed: int) -> Job:
+        protocol = pickle.loads(self.code) if self.code else self.protocol
+        try:
+            return prepare(self.scenario.replace(protocol=protocol, seed=seed), self.network)
+        except (ScenarioError, InputError) as error:
+            raise ScenarioError(f"with {spelt(self.values | {'seed': seed})}: {error}") from None
+
+
+def spelt(values: Mapping[str, Label]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in values.items())
+
+
+def parse_vary(texts: Sequence[str]) -> dict[str, list[str]]:
+    """`KEY=A,B,...` options. As in CSV, a value with commas of its own goes in double quotes."""
+    vary = {}
+    for text in texts:
+        key, _, listed = (part.strip() for part in text.partition("="))
+        try:
+            values = [value.strip() for value in next(csv.reader([listed], skipinitialspace=True, strict=True))]
+        except csv.Error:
+            values = []
+        if not (key and values and all(values)):
+            raise ScenarioError(f"cannot read --vary {text!r}: write it as KEY=A,B,..., such as loss=0,0.1,0.3")
+        if key in vary:
+            raise ScenarioError(f"--vary {key} is given twice: list all its values in one")
+        vary[key] = values
+    return vary
+
+
+def refuse_fixed(vary: Iterable[str], given: Mapping[str, Any]) -> None:
+    """An option that a varied key overrides in every setting would do nothing."""
+    params = Scenario(params=given.get("params", {})).params
+    for key in map(_spelt_as_field, vary):
+        name = key.removeprefix(_PARAMETER)
+        if key in given or (key not in KEYS and name in params):
+            raise ScenarioError(f"{flag(key) if key in KEYS else f'-p {name}'} is also varied: drop one of the two")
+
+
+def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[Setting]:
+    """Every combination, with the last key changing fastest."""
+    if base.trace:
+        raise ScenarioError("--trace logs one run: give it to `gossiplab run`, with that run's --seed")
+    axes = {_spelt_as_field(key): _choices(key, values) for key, values in vary.items()}
+    if len(axes) < len(vary):
+        raise ScenarioError(f"one key is varied twice among {', '.join(vary)}: list all its values in one")
+    count = math.prod(map(len, axes.values()))
+    if count > MAX_SETTINGS or count * len(seeds) > MAX_RUNS:
+        raise ScenarioError(
+            f"{count:,} settings make {count * len(seeds):,} runs, and a sweep takes at most {MAX_SETTINGS:,} "
+            f"settings and {MAX_RUNS:,} runs: split it"
+        )
+    base.replace(seed=seeds[-1])
+    settings = []
+    for labels in itertools.product(*axes.values()):
+        values = dict(zip(axes, labels, strict=True))
+        try:
+            scenario = _applied(base, {key: axes[key][label] for key, label in values.items()})
+            settings.append(_setting(scenario.replace(**OF_THE_SWEEP), values, not is_remote(base)))
+        except (ScenarioError, InputError) as error:
+            raise ScenarioError(f"with {spelt(values)}: {error}{_hint(values, error)}" if values else error) from None
+    for setting in settings:
+        scenario = setting.scenario
+        # A link that one seed's graph has, another's may lack.
+        if (scenario.link or scenario.cut) and setting.network is None:
+            for seed in seeds[1:]:
+                setting.job(seed)
+    return settings
+
+
+def is_remote(scenario: Scenario) -> bool:
+    return bool(scenario.hosts) or scenario.scheduler is not None
+
+
+def _spelt_as_field(key: str) -> str:
+    field = key.lstrip("-").replace("-", "_")
+    if field == "seed":
+        raise ScenarioError("--seeds varies the seed: give --seed for the first one, and drop --vary seed")
+    if field in (*OF_THE_SWEEP, "params"):
+        raise ScenarioError(f"{flag(field)} cannot be varied: vary an option of the runs, or a parameter by its name")
+    return field if field in KEYS else key
+
+
+def _choices(key: str, values: Any) -> dict[Label, Any]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise ScenarioError(f"the values of {key} cannot be {values!r}: give a list")
+    pairs = values.items() if isinstance(values, Mapping) else ((value, value) for value in values)
+    choices: dict[Label, Any] = {}
+    for name, value in itertools.islice(pairs, MAX_SETTINGS + 1):
+        if (label := _label(name)) in choices:
+            raise ScenarioError(f"{key}={label} is listed twice: give each value once")
+        choices[label] = value.tolist() if getattr(value, "ndim", None) == 0 else value
+    if not choices:
+        raise ScenarioError(f"{key} has no values to take: list at least one")
+    return choices
+
+
+def _label(value: Any) -> Label:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, str):
+        for kind in int, float:
+            with suppress(ValueError):
+                return number if math.isfinite(number := kind(value)) else value
+        return {"true": True, "false": False}.get(value.lower(), value)
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    return "default" if value is None else value.__name__ if isinstance(value, type) else str(value)
+
+
+def _applied(base: Scenario, values: Mapping[str, Any]) -> Scenario:
+    fields, params = {}, dict(base.params)
+    for key, value in values.items():
+        unset = value is None or (isinstance(value, str) and value == "default")
+        if key in KEYS:
+            default = {} if key == "agent" else _DEFAULTS.get(key, base.protocol)
+            fields[key] = default if unset else value
+        elif unset:
+            params.pop(key.removeprefix(_PARAMETER), None)
+        else:
+            params[key.removeprefix(_PARAMETER)] = value
+    return base.replace(**fields, params=params)
+
+
+def _hint(values: Iterable[str], error: Exception) -> str:
+    """A key that is not a scenario's is taken for a parameter, though it may be a misspelt option."""
+    for key in values:
+        if f"unknown parameter {key!r}" in str(error) and (close := difflib.get_close_matches(key, KEYS, 1, 0.7)):
+            return f" (or, for the option, write {close[0]!r})"
+    return ""
+
+
+def _setting(scenario: Scenario, values: dict[str, Label], is_local: bool) -> Setting:
+    job = prepare(scenario)
+    if is_local:
+        with open_engine(scenario) as engine:
+            engine.check(job)
+    clashes = [key for key in values if job.task.code and key in KEYS and key in job.setup.params]
+    topology, protocol = scenario.topology, scenario.protocol
+    name = protocol if isinstance(protocol, str) else protocol.__name__
+    generated = scenario.positions is None and (topology is None or (isinstance(topology, str) and topology in KINDS))
+    objects = {"protocol", "topology", "positions", "data", "response", "regressors"}
+    plain = {key: value for key, value in scenario.changes().items() if key not in objects}
+    plain["params"] = {key: _label(value) for key, value in scenario.params.items()}
+    portable = scenario.replace(
+        protocol=name,
+        topology=topology if generated else None,
+        positions=None,
+        data=read_table(scenario.data) if isinstance(scenario.data, str) else scenario.data,
+    )
+    return Setting(
+        id=fingerprint([values, plain, topology if generated else None, job_essence(job)]),
+        values=values,
+        protocol=name,
+        scenario=portable,
+        network=None if generated and scenario.network_seed is None else job.network,
+        code=job.task.code,
+        notices=(
+            *job.network.notices,
+            *job.task.notices,
+            *(f"{key} varies {flag(key)}: for the parameter of that name, vary {_PARAMETER}{key}" for key in clashes),
+        ),
+    )
