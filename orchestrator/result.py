@@ -1,5 +1,6 @@
 """What a run gives: plain data, the same whether it was just made or read back from a folder."""
 
+import os
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -9,6 +10,9 @@ from orchestrator.scenario import Scenario
 from topologies import Network
 
 if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
     from orchestrator.report.regions import Region
 
 FORMAT = 1
@@ -119,6 +123,7 @@ class Result(Struct, kw_only=True):
     history: list[History]  # In the order of `nodes`. The JSON has it only with `--track`.
     scenario: Scenario
     graph: Network
+    replay: Any = None  # For `save`: the user's code and data, as they were at the run.
 
     @property
     def ok(self) -> bool:
@@ -136,13 +141,43 @@ class Result(Struct, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        omitted = {"extras", "scenario", "graph", *(("history", "changes") if self.changes is None else ())}
+        omitted = {"extras", "scenario", "graph", "replay", *(("history", "changes") if self.changes is None else ())}
         fields = {key: value for key, value in msgspec.structs.asdict(self).items() if key not in omitted}
         plain: dict[str, Any] = msgspec.to_builtins(fields | self.extras)
         return plain
 
     def to_json(self) -> str:
         return msgspec.json.encode(self.to_dict()).decode()
+
+    def to_dataframe(self, history: bool = False) -> "pandas.DataFrame":
+        """One row for each node or, with `history`, for each node and tick: the tables that `save` writes."""
+        from orchestrator.saving_tables import history_table, node_table
+
+        try:
+            import pandas
+        except ModuleNotFoundError:
+            raise ModuleNotFoundError("to_dataframe() needs pandas: pip install pandas") from None
+        header, rows = (history_table if history else node_table)([self])
+        return pandas.DataFrame(rows, columns=header)
+
+    def plot(self, kind: str | None = None) -> "Figure":
+        """A figure of the report: estimates, regions, bytes, traffic or network. By default, the answer's own."""
+        from orchestrator.report.figures import plot
+
+        return plot(self, kind)
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the folder that `--out` would have written."""
+        from orchestrator.saving import save_one
+
+        save_one(self, folder, overwrite)
+
+    @staticmethod
+    def load(folder: str | os.PathLike[str], protocol: str | None = None) -> "Result":
+        """A saved result. Name the protocol if the folder holds several."""
+        from orchestrator.saving import load_one
+
+        return load_one(folder, protocol)
 
     def __repr__(self) -> str:
         from orchestrator.report.terminal import as_text

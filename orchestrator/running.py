@@ -8,7 +8,9 @@ from orchestrator.engines.spawn import ServerProcess
 from orchestrator.judging import result_of
 from orchestrator.planning import Job, prepare
 from orchestrator.result import Result
+from orchestrator.saving_run import Keeper
 from orchestrator.scenario import Scenario
+from orchestrator.tasks import BUILT_IN
 
 
 class Interrupted(KeyboardInterrupt):
@@ -33,22 +35,40 @@ def open_engine(scenario: Scenario, claim_server: Callable[[], ServerProcess | N
     return Processes(claim_server())
 
 
-def execute(job: Job, engine: Engine, watch: Watch | None = None) -> Result:
-    """Run a prepared job on an open engine, and write no files."""
+def execute(job: Job, engine: Engine, watch: Watch | None = None, keeper: Keeper | None = None) -> Result:
+    """Run a prepared job on an open engine. A keeper gets the result, also of a run that is cut short."""
     gathered = Gathered()
+
+    def judged() -> Result:
+        result = result_of(job, gathered)
+        if keeper:
+            keeper.keep(job, gathered, result)
+        return result
+
     engine.check(job)
     try:
         engine.run(job, gathered, watch or (lambda _: None))
     except KeyboardInterrupt:
-        raise Interrupted(result_of(job, gathered)) from None
-    return result_of(job, gathered)
+        raise Interrupted(judged()) from None
+    except BaseException:
+        if keeper and gathered.outcomes:
+            judged()
+        raise
+    return judged()
 
 
 def run(scenario: Scenario, watch: Watch | None = None) -> Result:
     """Run one scenario to its end. It needs no event loop, and works inside one."""
-    job = prepare(scenario)
-    with open_engine(scenario) as engine:
-        return execute(job, engine, watch)
+    job, replay = prepare(scenario), None
+    if scenario.protocol not in BUILT_IN or scenario.response is not None:
+        from orchestrator.saving_scenario import replay_of
+
+        # The user's files and arrays may have changed by the time that `save` is called.
+        replay = replay_of([job])
+    with Keeper([job]) as keeper, open_engine(scenario) as engine:
+        result = execute(job, engine, watch, keeper)
+    result.replay = replay
+    return result
 
 
 async def run_async(scenario: Scenario) -> Result:

@@ -14,8 +14,6 @@ from orchestrator.validation import printable
 if TYPE_CHECKING:
     from orchestrator.result import Result
 
-DEFAULT_PROTOCOLS = ("ems", "bas", "sps")
-
 
 @click.command(cls=ScenarioCommand)
 @click.argument("targets", nargs=-1, metavar="[PROTOCOL... | SCENARIO.toml]")
@@ -23,34 +21,52 @@ DEFAULT_PROTOCOLS = ("ems", "bas", "sps")
 def command(targets: tuple[str, ...], as_json: bool, settings: dict[str, Any]) -> int:
     """Run each protocol on one network. With no argument: ems, bas and sps on 40 nodes.
 
-    A PROTOCOL is ems, bas, sps, average, or your own as file.py:Class or module:Class.
+    A PROTOCOL is ems, bas, sps, average, or your own as file.py:Class or module:Class. Each -p goes to the protocols
+    that have that parameter. A scenario file holds these options as keys, and options given here override it.
     """
     from orchestrator.cli.progress import watching
-    from orchestrator.networks import network_of
-    from orchestrator.planning import prepare
+    from orchestrator.lineup import jobs_of
     from orchestrator.running import Interrupted, execute, open_engine
+    from orchestrator.saving_run import Keeper
 
-    scenarios = [Scenario(protocol, **settings) for protocol in targets or DEFAULT_PROTOCOLS]
-    results: list[Result] = []
-    stdout, interrupted = sys.stdout, False
+    scenarios, stdout = scenarios_given(targets, settings), sys.stdout
     # Standard output is for results alone, whatever a user's protocol prints.
     with contextlib.redirect_stdout(sys.stderr):
-        network = network_of(scenarios[0])
-        jobs = [prepare(scenario, network) for scenario in scenarios]
-        with open_engine(scenarios[0], early.claim_server) as engine:
-            for job in jobs:
-                try:
-                    with watching(job.scenario.protocol) as watch:
-                        results.append(execute(job, engine, watch))
-                except Interrupted as interruption:
-                    results.append(interruption.result)
-                    interrupted = True
+        jobs = jobs_of(scenarios)
+    keeper = Keeper(jobs)
+    results, out = keeper.results, scenarios[0].out
+    try:
+        with keeper:
+            try:
+                with contextlib.redirect_stdout(sys.stderr), open_engine(scenarios[0], early.claim_server) as engine:
+                    for job in jobs:
+                        with watching(job.scenario.protocol) as watch:
+                            execute(job, engine, watch, keeper)
+                        if as_json:
+                            print(results[-1].to_json(), file=stdout, flush=True)
+            except Interrupted as interruption:
                 if as_json:
-                    print(results[-1].to_json(), file=stdout, flush=True)
-                if interrupted:
-                    break
-    _show(results, as_json)
-    return 130 if interrupted else 0 if all(result.ok for result in results) else 1
+                    print(interruption.result.to_json(), flush=True)
+                raise
+            finally:
+                if results:
+                    _show(results, as_json)
+    finally:
+        if keeper.saved:
+            opening = f"open {keeper.report}" if keeper.report else "`gossiplab report` on it writes its report"
+            print(printable(f"saved in {out}: {opening}"), file=sys.stderr)
+    return 0 if all(result.ok for result in results) else 1
+
+
+def scenarios_given(targets: tuple[str, ...], options: dict[str, Any]) -> list[Scenario]:
+    from orchestrator.lineup import scenarios_of
+    from orchestrator.scenario_file import gather
+
+    protocols, settings, notices = gather(targets, options)
+    for notice in notices:
+        print(notice, file=sys.stderr)
+    with contextlib.redirect_stdout(sys.stderr):
+        return scenarios_of(protocols, settings)
 
 
 def _show(results: "list[Result]", as_json: bool) -> None:
