@@ -26,6 +26,7 @@ def demand(socket: zmq.Socket[Any], keys: Keys) -> None:
     # A thread, because restarted neighbours knock while the agent is blocked on its inbox.
     threading.Thread(target=_answer, args=(door, z85.decode(keys.public)), daemon=True).start()
     socket.setsockopt(zmq.ZAP_DOMAIN, b"gossiplab")
+    socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, 1)
     socket.setsockopt(zmq.CURVE_SERVER, 1)
     socket.setsockopt(zmq.CURVE_SECRETKEY, keys.secret)
 

@@ -10,22 +10,27 @@ import sys
 CLOSE_WITHIN_S = 10
 
 
+def start_interpreter(module: str) -> tuple[socket.socket, "subprocess.Popen[bytes]"]:
+    """Run a module's `main` in a fresh interpreter, whose standard input is the other end of the socket."""
+    near, far = socket.socketpair()
+    home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # noqa: PTH120
+    threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+    boot = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main()"
+    with far:
+        # In a session of its own, Ctrl-C reaches only the launcher, which then ends the run in order.
+        return near, subprocess.Popen(
+            [sys.executable, "-P", "-c", boot, home],
+            stdin=far.fileno(),
+            stdout=2,
+            env=os.environ | threads,
+            start_new_session=True,
+        )
+
+
 class ServerProcess:
     def __init__(self) -> None:
-        self.channel, far = socket.socketpair()
+        self.channel, self.process = start_interpreter("nodeagent.forkserver")
         self.folder: str | None = None
-        home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # noqa: PTH120
-        threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
-        boot = "import sys; sys.path.append(sys.argv[1]); from nodeagent.forkserver import main; main()"
-        with far:
-            # In a session of its own, Ctrl-C reaches only the launcher, which then ends the run in order.
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", boot, home],
-                stdin=far.fileno(),
-                stdout=2,
-                env=os.environ | threads,
-                start_new_session=True,
-            )
 
     def close(self) -> None:
         """Return once the server, its agents and its folder are gone."""
