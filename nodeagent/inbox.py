@@ -11,7 +11,8 @@ from nodeagent.plan import Plan, Setup
 from nodeagent.wire import ANSWER, NEVER, Envelope
 
 # Far more than a working neighbour has in flight, even under the longest delay.
-MAX_WAITING_PER_PORT = 1 << 14
+SLOTS_PER_PORT = 1 << 14
+SLOT_BYTES = 1 << 12
 
 Arrival = tuple[int, Peer, Envelope, bytes, str | None, int]
 """Its place in the order of (time, port), the sender, the envelope, the bytes, why they are lost, the frames heard."""
@@ -23,18 +24,20 @@ class Inbox:
     def __init__(self, setup: Setup, plan: Plan, ledger: Ledger) -> None:
         self.waiting: list[Arrival] = []
         self.stride = max(1, len(plan.ports))
-        self.limit = MAX_WAITING_PER_PORT * self.stride
+        self.slots = SLOTS_PER_PORT * self.stride
+        self._extra_slots = 0  # Taken by payloads that need more than one.
         self._setup, self._node, self._ledger = setup, plan.node, ledger
 
     def add(self, peer: Peer, envelope: Envelope, sent: bytes) -> int:
         """Put a payload through its link's faults and the frame check. Returns when it first arrives."""
-        if len(self.waiting) >= self.limit:
+        if len(self.waiting) + self._extra_slots >= self.slots:
             self._ledger.drop("overflow")
             return NEVER
         channel, time, serial = peer.channel, envelope.time, envelope.serial
         arrivals = channel.arrivals(serial, time) if channel else [time + 1]
         for copy, arrival in enumerate(arrivals):
             self._ledger.counts.duplicates += copy
+            self._extra_slots += len(sent) // SLOT_BYTES
             payload, fate, heard = channel.carry(serial, copy, time, arrival, sent) if channel else (sent, None, 0)
             if fate is None and crc32(payload) != envelope.check:
                 fate, heard = "corrupt", frame_count(len(payload), self._setup.mtu_bytes)
@@ -48,6 +51,8 @@ class Inbox:
         count = len(due) if due[-1][0] <= last else bisect_right(due, last, key=_place)
         self.waiting = due[count:]
         del due[count:]
+        if self._extra_slots:
+            self._extra_slots = sum(len(arrival[3]) // SLOT_BYTES for arrival in self.waiting)
         return due
 
     def next_question(self) -> int:

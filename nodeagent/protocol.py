@@ -44,7 +44,10 @@ class Protocol:
         """The node's turn to transmit."""
 
     def receive(self, port: int, message: Any) -> Any:
-        """A message came in. An answer cannot be answered: what `receive` returns for one is not sent."""
+        """A message came in. Raise `wire.BadPayload`, before changing anything, to have it dropped and counted.
+
+        An answer cannot be answered: what `receive` returns for one is not sent.
+        """
 
     def port_down(self, port: int) -> None:
         """The neighbour crashed or was cut off. `ports` has changed already."""

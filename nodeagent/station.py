@@ -5,7 +5,7 @@ from typing import Any
 from zlib import crc32
 
 from nodeagent import links, wire
-from nodeagent.inbox import Inbox
+from nodeagent.inbox import SLOT_BYTES, Inbox
 from nodeagent.ledger import Ending, Ledger, Outcome
 from nodeagent.loading import Loaded
 from nodeagent.plan import NOTICE, Plan, Setup
@@ -22,7 +22,7 @@ class Station:
     # Past 30 attributes, CPython looks each one up more slowly unless they are slots.
     __slots__ = (
         *("_agenda", "_alive", "_answers", "_any_failed", "_asked", "_crashes", "_decode", "_details", "_done"),
-        *("_earliest_stop", "_ended_at", "_inbox", "_next_wake", "_out", "_paused", "_plain", "_quiescence"),
+        *("_earliest_stop", "_ended_at", "_inbox", "_next_wake", "_out", "_paused", "_plain", "_plan", "_quiescence"),
         *("_started", "_traced", "_up", "_views", "_wakes"),
         *("end", "ending", "gone", "ledger", "next_time", "now", "number", "outcome", "peers", "protocol"),
     )
@@ -38,7 +38,7 @@ class Station:
         self.gone = 0  # LEFT or FAILED, once the station only counts what its neighbours still send.
         self.outcome: Outcome | None = None
 
-        self._crashes = self.end == life.end
+        self._plan, self._crashes = plan, self.end == life.end
         self._earliest_stop = max(setup.min_ticks * TICK, life.start + NOTICE + 1 if life.start else 0)
         self._agenda = links.agenda_of(setup, plan, self.peers)
         self._wakes = wake_times(
@@ -62,6 +62,10 @@ class Station:
         """Take in an envelope. Those of one sender must come in the order that it sent them."""
         peer, time = self.peers.get(envelope.sender), envelope.time
         if peer is None or not peer.start <= time < self.end:
+            # A process that waits to start also hears its neighbours' earlier lives.
+            self.ledger.counts.bad_frames += not any(
+                life.station == envelope.sender for port in self._plan.ports for life in port.lives
+            )
             return
         if self._plain and not envelope.flags:
             peer.promise = peer.next_wake = envelope.promise
@@ -73,12 +77,8 @@ class Station:
         payload, inbox = envelope.payload, self._inbox
         if payload is None:
             return
-        if (
-            self._plain
-            and peer.channel is None
-            and crc32(payload) == envelope.check
-            and len(inbox.waiting) < inbox.limit
-        ):
+        ordinary = self._plain and peer.channel is None and len(payload) < SLOT_BYTES
+        if ordinary and crc32(payload) == envelope.check and len(inbox.waiting) < inbox.slots:
             # What `add` would do, without the cost of a call on the path that nearly every payload takes.
             inbox.waiting.append(((time + 1) * inbox.stride + peer.port, peer, envelope, payload, None, 0))
             return
@@ -145,15 +145,15 @@ class Station:
                     )
                     self._asked |= not (self._paused or envelope.flags & DONE)
                 else:
+                    log += peer.port, payload
                     try:
-                        message = decode(payload)
+                        answer = receive(peer.port, decode(payload))
                     except BadPayload:
+                        del log[-2:]
                         inbox.drop(arrival, "malformed")
                     else:
-                        log += peer.port, payload
                         if traced:
                             inbox.trace(arrival, "delivered")
-                        answer = receive(peer.port, message)
                         if protocol.stopping and protocol.may_stop:
                             self._stop()
                             deaf = True
@@ -286,6 +286,8 @@ class Station:
 
 def _own_traceback(error: BaseException) -> str:
     """The traceback from the protocol's first frame on, without the station's own above it."""
+    if getattr(error, "explains_itself", False):
+        return str(error)
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next

@@ -90,7 +90,7 @@ class Average(_Metropolis):
         return _share(params, wire.unpack(payload, _BODY))
 
     start = _Metropolis.begin
-    receive = _Metropolis.absorb
+    receive = _Metropolis.absorb  # type: ignore[assignment]
 
     def wake(self) -> None:
         message = self._advance()
