@@ -148,14 +148,15 @@ class Sps(HorizonProtocol):
         stage = self.stage
         if isinstance(stage, Consensus):
             sums = stage.body()
-            self.digest = SETTLED if stage.settled() else None
+            self.digest = SETTLED if stage.settled else None
             return SUMS, *astuple(sums)
         self.digest = stage.digest
         self.estimate = len(stage.rows)
-        for port in self.ports:
-            if port in self.heard and self.heard[port].digest != stage.digest and (numbers := stage.missing(port)):
+        unlike = [port for port in self.ports if port not in self.heard or self.heard[port].digest != stage.digest]
+        for port in unlike:
+            if numbers := stage.missing(port):
                 self.send((ASK, self.epoch, numbers), port)
-        *others, last = stage.bodies()
+        *others, last = stage.bodies(wanted=bool(unlike))
         for body in others:
             self.send((MORE, self.epoch, body))
         return last
@@ -169,10 +170,10 @@ class Sps(HorizonProtocol):
         if stage is None:
             return None
         if isinstance(stage, Flood):
-            found = _describe_table(self.params, tuple(sorted(stage.rows.items())))
+            found = describe_table(self.params, tuple(sorted(stage.rows.items())))
         else:
-            region = region_of_sums(stage.state()[0], _units(self.params), _rank_test(self.params), stage.error())
-            found = _describe(region)
+            state = stage.state()
+            found = _describe(region_of_sums(state.sums, _units(self.params), _rank_test(self.params), state.step / 2))
         return {**found, "values_received": self.values_received}
 
 
@@ -185,8 +186,8 @@ def _rank_test(params: SpsParams) -> RankTest:
 
 
 @lru_cache(maxsize=1)
-def _describe_table(params: SpsParams, table: tuple[tuple[int, Row], ...]) -> dict[str, Any]:
-    """Cached, because the nodes of a simulation mostly end with one and the same table."""
+def describe_table(params: SpsParams, table: tuple[tuple[int, Row], ...]) -> dict[str, Any]:
+    """The result for (tag, row) pairs in order of tag. The nodes of a simulation mostly share one, so it is cached."""
     tags = [tag for tag, _ in table]
     regressors, measurements = sps_wire.unpack_rows(params, tags, [row for _, row in table])
     return _describe(region_of_records(tags, regressors, measurements, _rank_test(params)))

@@ -129,11 +129,13 @@ class Flood:
         beyond = self._beyond.get(port, ())
         return list(islice((number for number in range(first, announced) if number not in beyond), MOST_ASKED))
 
-    def bodies(self) -> list[tuple[Any, ...]]:
-        """This wake's `Records`, at least one."""
+    def bodies(self, wanted: bool) -> list[tuple[Any, ...]]:
+        """This wake's `Records`, at least one. `wanted` is false once every neighbour has shown this node's digest."""
         fresh, self._fresh = self._fresh, {}
         if self.params.whole_table:
-            return [(RECORDS, 0, 0, *batch) for batch in self._batches(list(self.rows))] or [(RECORDS, 0)]
+            # The paper repeats the table until all have every record. Short of a fixed count, digests show when.
+            table = list(self.rows) if wanted or self.params.rounds is not None else []
+            return [(RECORDS, 0, 0, *batch) for batch in self._batches(table)] or [(RECORDS, 0)]
         ranks = self._ranks()
         # Neighbours send their lists at about the same wake as this node, and with them it can skip more.
         waits = self._coverage.defers and self._wakes < 2

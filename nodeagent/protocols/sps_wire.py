@@ -47,6 +47,7 @@ LEAST_EXPONENT = -200
 Tag = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 Count = Annotated[int, Meta(ge=0, le=MOST_RECORDS)]
 Exponent = Annotated[int, Meta(ge=LEAST_EXPONENT, le=-LEAST_EXPONENT)]
+Probe = Annotated[float, Meta(ge=-(2.0**40), le=2.0**40)]
 Entry = int | Annotated[float, Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 Row = tuple[Entry, ...]
 
@@ -64,7 +65,7 @@ class SpsParams(Protocol.Params, frozen=True, kw_only=True):
     dimension: Annotated[int, Meta(ge=1, le=MOST_PARAMETERS)] = 3  # n, the number of parameters.
 
     # Flooding.
-    whole_table: bool = False  # Send every record at every wake, as the paper does.
+    whole_table: bool = False  # Send every record at each wake, as the paper does.
     batch: Annotated[int, Meta(ge=1)] = 1000  # The most records in one payload.
     decimals: tuple[Annotated[int, Meta(ge=0, le=22)] | None, ...] = ()  # Empty, or one for each entry of a row.
     step: Annotated[float, Meta(ge=1 / LARGEST_VALUE, le=LARGEST_VALUE)] | None = None
@@ -103,14 +104,14 @@ class Records(_Array, tag=RECORDS):
 class Sums(_Array, tag=SUMS):
     """`[1, degree, weight, probes, matrix_exponent, vector_exponent, packed]`, with float64 weight and probes.
 
-    `packed` and `weight` add up all that the sender has offered in this epoch. `packed` is a bin of D_cons
+    `weight`, the 3 `probes` and `packed` add up all that the sender has offered in this epoch. `packed` is D_cons
     little-endian signed integers, `width_bytes` each, in the order of `estimators.sps.addends`. An entry of an A_j
     stands for itself times 2^matrix_exponent, and an entry of a b_j for itself times 2^vector_exponent.
     """
 
     degree: Annotated[int, Meta(ge=1, le=0xFFFF_FFFF)]
     weight: Annotated[float, Meta(ge=1, le=2.0**40)]
-    probes: Annotated[tuple[Annotated[float, Meta(ge=-1, le=2)], ...], Meta(min_length=PROBES, max_length=PROBES)]
+    probes: Annotated[tuple[Probe, ...], Meta(min_length=PROBES, max_length=PROBES)]
     matrix_exponent: Exponent
     vector_exponent: Exponent
     packed: bytes

@@ -5,11 +5,10 @@ noise; each point of our curves is the median over several.
 """
 
 import csv
+import math
 from pathlib import Path
 from statistics import median_low
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from orchestrator.networks import network_of
 from orchestrator.result import Result
@@ -20,7 +19,8 @@ from orchestrator.studies.parallel import map_ordered
 from orchestrator.studies.sps_figures import DEFAULT, Curves
 from orchestrator.tasks.sps import PAPER
 
-DEFAULT_RUNS = 15
+FILES = ("curves.csv", "table.md", *(f"figure{number}.{suffix}" for number in range(1, 8) for suffix in ("png", "pdf")))
+DEFAULT_RUNS = 11
 NEIGHBOURS = 11
 LARGE = Scenario("sps", nodes=100, radius=0.18, network_seed=1, engine="simulator", preset="paper")
 SMALL = LARGE.replace(nodes=50, radius=0.34)
@@ -79,20 +79,23 @@ def reproduce(out: Path, runs: int | None = None) -> str:
         ("In one consensus message", "90", f"{_values(one, name) / NEIGHBOURS:g}"),
         ("Received in 4 consensus rounds", "3,960", f"{_values(four, name):,}"),
         ("Received in 30 consensus rounds", "29,700", f"{_values(thirty, name):,}"),
-        (f"Flooding until all hold every record ({hops} rounds)", "49,540", f"{_values(spread, name):,}"),
-        (f"Flooding until the node stops ({flooded.node(name).ticks} rounds)", "", f"{_values(flooded, name):,}"),
-        ("Default flooding until the node stops", "", f"{_values(default, name):,}"),
-        ("Values at which the box is smaller, 100 nodes (50 nodes)", "", ""),
-        ("with consensus than with flooding", "none", _lead(large, small, "consensus")),
-        ("with mixed than with flooding", "some", _lead(large, small, "mixed")),
+        (f"Flooding for the {hops} rounds that fill every table", "49,540", f"{_values(spread, name):,}"),
+        ("Flooding until neighbours' digests agree", "", f"{_values(flooded, name):,}"),
+        ("Default flooding", "", f"{_values(default, name):,}"),
     ]
+    for nodes, own in curves.items():
+        rows += [
+            (f"At which consensus beats flooding, {nodes} nodes", "none" * (own is large), _lead(own, "consensus")),
+            (f"At which mixed beats flooding, {nodes} nodes", "some", _lead(own, "mixed")),
+        ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ("-" * widths[0], "-" * widths[1], "-" * widths[2]))
     lines = [f"| {a:<{widths[0]}} | {b:>{widths[1]}} | {c:>{widths[2]}} |" for a, b, c in rows]
     text = "\n".join(lines) + (
         "\n\nThe paper gives neither its graph nor its number of flooding rounds, and each round with full tables adds "
-        f"{400 * NEIGHBOURS:,} values.\nIts flooding ends when every node has every record, which no node can see. "
-        "Ours runs on until each node knows.\n"
+        f"{400 * NEIGHBOURS:,} values.\n"
+        "A strategy beats flooding if its box is over 1% smaller than after the last whole round of flooding that\n"
+        "costs no more. The figures join the points by lines, which flatters flooding between its rounds.\n"
     )
     (out / "table.md").write_text(text, encoding="utf-8")
     return text
@@ -119,16 +122,10 @@ def _measure(job: tuple[Point, int]) -> tuple[int, float]:
     return _values(result, name), result.region(name).diameter
 
 
-def _lead(large: Curves, small: Curves, curve: str) -> str:
-    """The amounts of data at which a curve lies over 1% below flooding's, interpolated on the figure's log scales."""
-
-    def amounts(curves: Curves) -> str:
-        bounded = np.log([point for point in curves["flooding"] if 0 < point[1] < np.inf]).T
-        ahead = [
-            values
-            for values, diameter in curves[curve]
-            if diameter < 0.99 * np.exp(np.interp(np.log(values), bounded[0], bounded[1], left=np.inf))
-        ]
-        return " to ".join(f"{values:,}" for values in sorted({*ahead[:1], *ahead[-1:]})) or "none"
-
-    return f"{amounts(large)} ({amounts(small)})"
+def _lead(curves: Curves, curve: str) -> str:
+    ahead = [
+        f"{values:,}"
+        for values, diameter in curves[curve]
+        if diameter < 0.99 * min((size for cost, size in curves["flooding"] if cost <= 1.01 * values), default=math.inf)
+    ]
+    return "; ".join(ahead) or "none"

@@ -50,7 +50,7 @@ def diameters(curves: Curves, nodes: int | None, runs: int) -> Figure:
     figure = Figure(figsize=(6.4, 4.2), layout="constrained")
     axes = figure.add_subplot(xscale="log", yscale="log")
     for label, points in curves.items():
-        bounded = np.array([point for point in points if 0 < point[1] < math.inf]).reshape(-1, 2)
+        bounded = np.array([point for point in sorted(points) if 0 < point[1] < math.inf]).reshape(-1, 2)
         axes.plot(*bounded.T, STYLES[label], markersize=4, label=label)
     axes.set(xlabel="values received at node #1", ylabel="diameter of the outer box")
     axes.set_title(f"{nodes} nodes, median of {runs} draws", loc="left")
