@@ -74,7 +74,7 @@ class Foreign(Protocol):
         except (KeyError, TypeError, ValueError) as error:
             assert self._program
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            self._program.refuse("S3", f"gave a result that does not fit {self._name}: {cause}")
+            self._program.refuse("S2", f"gave a result that does not fit {self._name}: {cause}")
 
     def _complete(self, result: dict[str, Any]) -> dict[str, Any] | None:
         """Intervals and regions follow from the agreed answer, so a port need not compute them."""
@@ -86,7 +86,7 @@ class Foreign(Protocol):
 
             tags = msgspec.convert(result["tags"], list[sps_wire.Tag])
             rows = msgspec.convert(result["rows"], list[sps_wire.Row])
-            found = sps._describe_table(self.params, tuple(sorted(zip(tags, rows, strict=True))))
+            found = sps.describe_table(self.params, tuple(sorted(zip(tags, rows, strict=True))))
             return {**found, "values_received": msgspec.convert(result["values_received"], int)}
         return result
 

@@ -80,7 +80,7 @@ class Reply(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     result: dict[str, Any] | None = None
     epoch: U32 | UnsetType = UNSET
     answer_epoch: U32 | UnsetType = UNSET
-    estimate: float | None | UnsetType = UNSET
+    estimate: float | UnsetType | None = UNSET
     resting: bool | UnsetType = UNSET
 
 
