@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from orchestrator.lineup import load_scenario as load_scenario
+    from orchestrator.lineup import load_scenarios as load_scenarios
     from orchestrator.result import Result as Result
     from orchestrator.running import run as run
     from orchestrator.running import run_async as run_async
+    from orchestrator.saving import load as load
     from orchestrator.scenario import Scenario as Scenario
     from orchestrator.studies.sweep import sweep as sweep
     from orchestrator.studies.sweep_folder import load_sweep as load_sweep
@@ -19,6 +22,9 @@ _HOMES = {
     "Scenario": "scenario",
     "ScenarioError": "validation",
     "Sweep": "studies.sweep_summary",
+    "load": "saving",
+    "load_scenario": "lineup",
+    "load_scenarios": "lineup",
     "load_sweep": "studies.sweep_folder",
     "run": "running",
     "run_async": "running",

@@ -10,13 +10,14 @@ from typing import Annotated, Any
 import msgspec
 
 from orchestrator.engines.base import Engine
+from orchestrator.engines.cluster import wants_cluster
 from orchestrator.result import Result
 from orchestrator.running import execute, open_engine
 from orchestrator.scenario import Scenario
 from orchestrator.studies.parallel import map_unordered, progress_bar
 from orchestrator.studies.sweep_folder import Journal, Key, keeping, saving
 from orchestrator.studies.sweep_measures import measure
-from orchestrator.studies.sweep_settings import MAX_RUNS, OF_THE_SWEEP, Setting, is_remote, refuse_fixed, settings_of
+from orchestrator.studies.sweep_settings import MAX_RUNS, OF_THE_SWEEP, Setting, refuse_fixed, settings_of
 from orchestrator.studies.sweep_summary import Outline, Sweep
 from orchestrator.validation import convert
 
@@ -28,8 +29,8 @@ class SweepInterrupted(KeyboardInterrupt):
     """Ctrl-C, with the runs that were finished by then, and the folder that keeps them."""
 
     def __init__(self, sweep: Sweep, folder: Path | None) -> None:
-        kept = f"they are kept in {folder}, and the same sweep resumes" if folder and sweep.finished else "none is kept"
-        super().__init__(f"interrupted after {sweep.finished:,} of {sweep.planned:,} runs: {kept}")
+        kept = f", kept in {folder}: start the same sweep again to resume" if folder and sweep.finished else ""
+        super().__init__(f"interrupted after {sweep.finished:,} of {sweep.planned:,} runs{kept}")
         self.sweep = sweep
 
 
@@ -113,10 +114,11 @@ def _brief(value: Any) -> str:
 
 
 def _lines(base: Scenario, orders: Sequence[Order]) -> Generator[bytes, None, None]:
+    is_remote = wants_cluster(base, sweep=True)
     for kind in "simulator", "processes":
         if not (own := [order for order in orders if order[0].scenario.engine == kind]):
             continue
-        if kind == "processes" and not is_remote(base):
+        if kind == "processes" and not is_remote:
             # One such run fills the machine, and one fork server serves them all.
             with open_engine(own[0][0].scenario) as engine, progress_bar("runs", len(own)) as advance:
                 for order in own:
@@ -125,7 +127,7 @@ def _lines(base: Scenario, orders: Sequence[Order]) -> Generator[bytes, None, No
             continue
         with ExitStack() as stack:
             pool = None
-            if is_remote(base):
+            if is_remote:
                 from orchestrator.engines.cluster import sweep_executor
 
                 pool = stack.enter_context(sweep_executor(base.replace(engine=kind)))

@@ -2,9 +2,9 @@
 
 import hashlib
 import inspect
+import os
 import pickle
 import sys
-import sysconfig
 from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
@@ -20,7 +20,7 @@ from orchestrator import tasks
 from orchestrator.planning import Job
 
 _OURS = ("nodeagent", "orchestrator", "topologies")
-_LIBRARY_FOLDERS = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # What Python and the pickler add to a class. They change with its place in a file, or on first use.
 _INCIDENTAL = ("__module__", "__doc__", "__firstlineno__", "__slotnames__", "__dict__", "__weakref__", "_abc_impl")
 
@@ -33,9 +33,11 @@ def job_essence(job: Job) -> list[Any]:
     """All that the nodes are told, and the code that they run. Files count by what they hold, not by their paths."""
     setup = msgspec.structs.replace(job.setup, code=None, protocol="")
     words = {word for plan in job.plans for word in plan.program or ()}
-    programs = [_file_hash(Path(word)) for word in sorted(words) if Path(word).is_file()]
+    if not _is_users(job.task.protocol.__module__):
+        words.add(inspect.getfile(job.task.protocol))
+    files = sorted(_file_hash(word) for word in words if os.path.isfile(word))  # noqa: PTH113 (a word may be no path)
     told = hashlib.sha256(msgspec.msgpack.encode([job.network.names, job.plans])).hexdigest()
-    return [_built_in_code(), msgspec.structs.asdict(setup), told, programs, job.task.protocol]
+    return [_built_in_code(), msgspec.structs.asdict(setup), told, files, job.task.protocol]
 
 
 @cache
@@ -45,8 +47,8 @@ def _built_in_code() -> str:
     return fingerprint([metadata.version("gossiplab"), [list(map(_file_hash, paths)) for paths in sources]])
 
 
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as stream:
+def _file_hash(path: Path | str) -> str:
+    with Path(path).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
@@ -54,7 +56,7 @@ def _is_users(module_name: str | None) -> bool:
     """Whether a module is a script, a notebook or a file of the user's, rather than an installed library."""
     package = (module_name or "").partition(".")[0]
     path = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
-    return package not in (*_OURS, *sys.stdlib_module_names) and not path.startswith(_LIBRARY_FOLDERS)
+    return package not in (*_OURS, *sys.stdlib_module_names) and _LIBRARY_FOLDERS.isdisjoint(Path(path).parts)
 
 
 def _essence(value: Any, seen: dict[int, Any]) -> Any:

@@ -11,6 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.engines.cluster import wants_cluster
+from orchestrator.lineup import scenarios_of
+from orchestrator.networks import network_of
 from orchestrator.planning import Job, prepare
 from orchestrator.running import open_engine
 from orchestrator.scenario import KEYS, OPTIONS, Scenario, flag
@@ -24,7 +27,6 @@ MAX_RUNS = 1_000_000
 Label = bool | int | float | str
 """A varied value as tables, curves and JSON show it."""
 
-_DEFAULTS = {option.name: option.default for option in OPTIONS}
 OF_THE_SWEEP = {it.name: it.default for it in OPTIONS if it.metadata["group"] in ("Cluster", "Output")}
 _PARAMETER = "params."
 
@@ -93,12 +95,19 @@ def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[S
             f"settings and {MAX_RUNS:,} runs: split it"
         )
     base.replace(seed=seeds[-1])
-    settings = []
+    is_local, protocols = not wants_cluster(base, sweep=True), list(axes.get("protocol", {}).values())
+    base, settings = base.replace(**OF_THE_SWEEP), []
     for labels in itertools.product(*axes.values()):
         values = dict(zip(axes, labels, strict=True))
         try:
-            scenario = _applied(base, {key: axes[key][label] for key, label in values.items()})
-            settings.append(_setting(scenario.replace(**OF_THE_SWEEP), values, not is_remote(base)))
+            chosen = {key: axes[key][label] for key, label in values.items()}
+            scenario = _with_options(base, chosen)
+            network = network_of(scenario)
+            job = prepare(_with_params(_own_share(scenario, protocols), chosen), network)
+            if is_local:
+                with open_engine(job.scenario) as engine:
+                    engine.check(job)
+            settings.append(_setting(job, values))
         except (ScenarioError, InputError) as error:
             raise ScenarioError(f"with {spelt(values)}: {error}{_hint(values, error)}" if values else error) from None
     for setting in settings:
@@ -108,10 +117,6 @@ def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[S
             for seed in seeds[1:]:
                 setting.job(seed)
     return settings
-
-
-def is_remote(scenario: Scenario) -> bool:
-    return bool(scenario.hosts) or scenario.scheduler is not None
 
 
 def _spelt_as_field(key: str) -> str:
@@ -153,18 +158,29 @@ def _label(value: Any) -> Label:
     return "default" if value is None else value.__name__ if isinstance(value, type) else str(value)
 
 
-def _applied(base: Scenario, values: Mapping[str, Any]) -> Scenario:
-    fields, params = {}, dict(base.params)
-    for key, value in values.items():
-        unset = value is None or (isinstance(value, str) and value == "default")
-        if key in KEYS:
-            default = {} if key == "agent" else _DEFAULTS.get(key, base.protocol)
-            fields[key] = default if unset else value
-        elif unset:
-            params.pop(key.removeprefix(_PARAMETER), None)
-        else:
-            params[key.removeprefix(_PARAMETER)] = value
-    return base.replace(**fields, params=params)
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value == "default")
+
+
+def _with_options(base: Scenario, chosen: Mapping[str, Any]) -> Scenario:
+    return base.replace(
+        **{key: getattr(Scenario(), key) if _is_unset(value) else value for key, value in chosen.items() if key in KEYS}
+    )
+
+
+def _own_share(scenario: Scenario, protocols: Sequence[Any]) -> Scenario:
+    """As in a run of several protocols, data and fixed parameters go only to those that take them."""
+    if scenario.protocol not in protocols or not all(isinstance(protocol, str) for protocol in protocols):
+        return scenario
+    fields = scenario.changes()
+    place = protocols.index(fields.pop("protocol"))
+    return scenarios_of(protocols, fields)[place]
+
+
+def _with_params(scenario: Scenario, chosen: Mapping[str, Any]) -> Scenario:
+    varied = {key.removeprefix(_PARAMETER): value for key, value in chosen.items() if key not in KEYS}
+    unset = [key for key, value in varied.items() if _is_unset(value)]
+    return scenario.replace(params={key: it for key, it in (scenario.params | varied).items() if key not in unset})
 
 
 def _hint(values: Iterable[str], error: Exception) -> str:
@@ -175,11 +191,8 @@ def _hint(values: Iterable[str], error: Exception) -> str:
     return ""
 
 
-def _setting(scenario: Scenario, values: dict[str, Label], is_local: bool) -> Setting:
-    job = prepare(scenario)
-    if is_local:
-        with open_engine(scenario) as engine:
-            engine.check(job)
+def _setting(job: Job, values: dict[str, Label]) -> Setting:
+    scenario = job.scenario
     clashes = [key for key in values if job.task.code and key in KEYS and key in job.setup.params]
     topology, protocol = scenario.topology, scenario.protocol
     name = protocol if isinstance(protocol, str) else protocol.__name__

@@ -18,6 +18,7 @@ from orchestrator.validation import printable
 
 if TYPE_CHECKING:
     import pandas
+    from matplotlib.figure import Figure
     from rich.console import Console
 
 Table = tuple[list[str], list[list[Any]]]
@@ -228,11 +229,21 @@ class Sweep:
             panels.append(Panel(stem, across or "protocol", y_label, ordered))
         return panels
 
+    def plot(self) -> "Figure":
+        """Each measure's curves, with error bars."""
+        from orchestrator.report.curves import curves_figure
+
+        return curves_figure(*self.panels())
+
     def show(self, console: "Console") -> None:
         from rich import box, table
         from rich.text import Text
 
         headings, rows = self.table()
+        if sum(max(map(len, column)) + 2 for column in zip(headings, *rows, strict=True)) > console.width + 2:
+            # Each interval goes under its mean.
+            first = len(self.keys)
+            rows = [[*row[:first], *(cell.replace(" ", "\n", 1) for cell in row[first:])] for row in rows]
         drawn = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for place, heading in enumerate(headings):
             drawn.add_column(
