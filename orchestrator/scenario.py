@@ -130,6 +130,13 @@ class Scenario:
         """Whether any node or link is planned to go down or come up."""
         return bool(self.crash or self.join or self.partition or self.cut or self.churn)
 
+    @staticmethod
+    def load(path: str | os.PathLike[str], **changes: Any) -> "Scenario":
+        """The scenario in a TOML file, with some fields changed."""
+        from orchestrator.lineup import load_scenario
+
+        return load_scenario(path, **changes)
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from math import inf
 from operator import itemgetter
 
@@ -30,21 +31,27 @@ def true_sizes(timeline: Timeline) -> list[Series]:
 
 def changes(timeline: Timeline, histories: list[History], follows: Callable[[float, int], bool]) -> list[Change]:
     moments = [(tick, set(map(tuple, components))) for tick, components in _components_over_time(timeline)]
+
+    def delay(place: int, component: tuple[int, ...]) -> float:
+        """Looks just before each later fault, since even one that changes no size starts the estimates again."""
+        tick = moments[place][0]
+        for later, components in chain(islice(moments, place + 1, None), [(inf, set())]):
+            held = [_last_before(later, histories[node].estimate) for node in component]
+            settled, estimate = max(since for since, _ in held), held[0][1]
+            agreed = all(value == estimate for _, value in held)
+            if estimate is not None and agreed and settled >= tick and follows(estimate, len(component)):
+                return settled - tick
+            if component not in components:
+                break
+        return inf
+
     found = []
-    for place in range(1, len(moments)):
-        tick, components = moments[place]
+    for place, (tick, components) in enumerate(moments[1:], 1):
         if fresh := components - moments[place - 1][1]:
-            delays: list[float] = []
-            for component in fresh:
-                until = next((later for later, others in moments[place:] if component not in others), inf)
-                held = [_last_before(until, histories[node].estimate) for node in component]
-                estimate = held[0][1]
-                agreed = estimate is not None and all(value == estimate for _, value in held)
-                settled = agreed and follows(estimate or 0.0, len(component))
-                delays.append(max(since for since, _ in held) - tick if settled else -inf)
-            # Estimates that have not moved since before the change have not noticed it.
-            noticed = round(max(delays), 2) if min(delays) >= 0 else None
-            found.append(Change(tick, sorted(map(len, fresh), reverse=True), noticed))
+            noticed = max(delay(place, component) for component in fresh)
+            found.append(
+                Change(tick, sorted(map(len, fresh), reverse=True), None if noticed == inf else round(noticed, 2))
+            )
     return found
 
 

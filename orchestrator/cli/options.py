@@ -38,7 +38,7 @@ class ScenarioCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict(list)
         for param in self.get_params(ctx):
-            if record := param.get_help_record(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 sections[self._groups.get(param.name, "Options")].append(record)
         for title, records in sections.items():
             with formatter.section(title):

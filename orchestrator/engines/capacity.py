@@ -18,7 +18,7 @@ BYTES_PER_PORT = 80_000
 DESCRIPTORS_PER_PORT = 2
 SPARE_DESCRIPTORS = 32
 
-_WAYS_OUT = "use --engine simulator, or spread the nodes with --hosts"
+_WAYS_OUT = "use --engine simulator, or spread the nodes over more --hosts"
 
 
 class Machine(NamedTuple):

@@ -36,15 +36,15 @@ def show(results: Sequence[Result], console: Console | None = None) -> None:
         table.add_column(heading, justify="right", no_wrap=True)
     for result in results:
         for place, group in enumerate(result.groups[:MAX_GROUPS] or [_NOBODY]):
-            label, costs = ("", []) if place else (result.protocol.rpartition(":")[2], _costs(result))
-            cells = [label, group.estimate, group.truth, f"{group.agreeing}/{len(group.nodes)}", *costs]
+            label, numbers = ("", []) if place else (result.protocol.rpartition(":")[2], costs(result))
+            cells = [label, group.estimate, group.truth, f"{group.agreeing}/{len(group.nodes)}", *numbers]
             table.add_row(*(Text(printable(cell)) for cell in cells))
     console.print(table)
     console.print(Text("ticks, sends and bytes are for the median node", style="dim"))
     common = [notice for notice in first.notices if all(notice in result.notices for result in results)]
     lines = [*common]
     for result in results:
-        own = [*(notice for notice in result.notices if notice not in common), *_remarks(result)]
+        own = [*(notice for notice in result.notices if notice not in common), *remarks(result)]
         lines += [f"{result.protocol}: {line}" if len(results) > 1 else line for line in own]
     for line in lines:
         console.print(Text(printable(line)), soft_wrap=True)
@@ -88,7 +88,7 @@ def _size(count_bytes: int) -> str:
     return f"{count_bytes} B"
 
 
-def _costs(result: Result) -> list[str]:
+def costs(result: Result) -> list[str]:
     ticks, sends, payload, wire = (
         median_low(getattr(node, key) for node in result.nodes)
         for key in ("ticks", "transmissions", "payload_bytes_sent", "wire_bytes")
@@ -97,7 +97,7 @@ def _costs(result: Result) -> list[str]:
     return [f"{ticks:,}", f"{sends:,}", _size(payload), _size(wire), f"{seconds:.2f} s"]
 
 
-def _remarks(result: Result) -> Iterator[str]:
+def remarks(result: Result) -> Iterator[str]:
     nodes, totals = result.nodes, result.totals
     if len(result.groups) > MAX_GROUPS:
         yield f"{len(result.groups) - MAX_GROUPS:,} smaller components are not shown: see --json"
