@@ -25,7 +25,7 @@ MEASURES = {
     "wrong": Measure("wrong", "runs in which some node was wrong", is_share=True),
     "nodes_right": Measure("nodes right", "nodes that were right", is_share=True),
     "size": Measure("size", "estimated size"),
-    "relative_error": Measure("rel. error", "distance from the truth, relative to it"),
+    "relative_error": Measure("rel. error", "relative error"),
     "noticed_after_ticks": Measure("noticed after", "ticks until a change was noticed"),
     "ticks": Measure("ticks", "ticks until a node ended"),
     "settled_tick": Measure("settled", "tick at which a node's estimate settled"),

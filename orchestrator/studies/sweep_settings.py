@@ -6,11 +6,14 @@ import itertools
 import math
 import os
 import pickle
+import platform
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.engines.base import EngineError
 from orchestrator.engines.cluster import wants_cluster
 from orchestrator.lineup import scenarios_of
 from orchestrator.networks import network_of
@@ -41,10 +44,15 @@ class Setting:
     scenario: Scenario
     network: Network | None  # None where each seed generates its own.
     code: bytes | None
+    import_paths: tuple[str, ...]  # For the modules that `code` imports.
     notices: tuple[str, ...]
 
     def job(self, seed: int) -> Job:
-        protocol = pickle.loads(self.code) if self.code else self.protocol
+        sys.path += [path for path in self.import_paths if path not in sys.path]
+        try:
+            protocol = pickle.loads(self.code) if self.code else self.protocol
+        except ImportError as error:
+            raise EngineError(f"{platform.node()} cannot load {self.protocol} ({error}): install that there") from None
         try:
             return prepare(self.scenario.replace(protocol=protocol, seed=seed), self.network)
         except (ScenarioError, InputError) as error:
@@ -213,6 +221,7 @@ def _setting(job: Job, values: dict[str, Label]) -> Setting:
         scenario=portable,
         network=None if generated and scenario.network_seed is None else job.network,
         code=job.task.code,
+        import_paths=tuple(sys.path) if job.task.code else (),
         notices=(
             *job.network.notices,
             *job.task.notices,

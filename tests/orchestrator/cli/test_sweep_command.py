@@ -40,9 +40,8 @@ def folder(tmp_path, monkeypatch):
 
 def test_json_is_a_line_for_each_run_in_order_and_equal_on_both_engines(gossiplab, tmp_path):
     (tmp_path / "s.toml").write_text('protocol = "bas"\nnodes = 5\nloss = 0.1\n')
-    done = gossiplab(
-        *["sweep", "s.toml", "--seeds", "2", "--seed", "7", "--vary", "engine=simulator,processes", "--json"]
-    )
+    line = "sweep s.toml --seeds 2 --seed 7 --vary engine=simulator,processes --json"
+    done = gossiplab(*line.split())
     assert done.returncode == 0, done.stderr
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     digests = {seed: run(Scenario("bas", nodes=5, loss=0.1, seed=seed, engine="simulator")).digest for seed in (7, 8)}
@@ -53,9 +52,8 @@ def test_json_is_a_line_for_each_run_in_order_and_equal_on_both_engines(gossipla
 
 
 def test_a_failed_node_gives_status_1_and_its_seed_and_traceback(gossiplab, tmp_path):
-    done = gossiplab(
-        *["sweep", "gated.py:Gated", "--seeds", "2", "--nodes", "2", "--vary", "fails=false,true", "--out", "saved"]
-    )
+    line = "sweep gated.py:Gated --seeds 2 --nodes 2 --vary fails=false,true --out saved"
+    done = gossiplab(*line.split())
     assert done.returncode == 1, done.stderr
     assert "2 of 2 runs did not end as planned, the first with fails=True, seed=1" in done.stdout
     assert "AssertionError: as asked" in done.stdout
