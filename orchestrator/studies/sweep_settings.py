@@ -7,7 +7,6 @@ import math
 import os
 import pickle
 import platform
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -44,11 +43,9 @@ class Setting:
     scenario: Scenario
     network: Network | None  # None where each seed generates its own.
     code: bytes | None
-    import_paths: tuple[str, ...]  # For the modules that `code` imports.
     notices: tuple[str, ...]
 
     def job(self, seed: int) -> Job:
-        sys.path += [path for path in self.import_paths if path not in sys.path]
         try:
             protocol = pickle.loads(self.code) if self.code else self.protocol
         except ImportError as error:
@@ -221,7 +218,6 @@ def _setting(job: Job, values: dict[str, Label]) -> Setting:
         scenario=portable,
         network=None if generated and scenario.network_seed is None else job.network,
         code=job.task.code,
-        import_paths=tuple(sys.path) if job.task.code else (),
         notices=(
             *job.network.notices,
             *job.task.notices,
