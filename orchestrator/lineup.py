@@ -1,13 +1,15 @@
 """Several protocols on one network: each gets the settings that concern it."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from orchestrator import scenario_file
 from orchestrator.networks import network_of
 from orchestrator.planning import Job, prepare
 from orchestrator.scenario import Scenario
 from orchestrator.tasks import BUILT_IN
-from orchestrator.validation import check_keys
+from orchestrator.validation import ScenarioError, check_keys
 
 DEFAULT_PROTOCOLS = ("ems", "bas", "sps")
 DATA_KEYS = ("data", "response", "regressors", "id", "intercept")
@@ -66,4 +68,24 @@ def parameters_of(scenario: Scenario) -> Collection[str]:
         return (*shape.__struct_fields__, *(["T"] if scenario.preset else []))
     from orchestrator.tasks import custom
 
-    return custom._load(scenario.protocol).Params.__struct_fields__
+    return custom.load(scenario.protocol).Params.__struct_fields__
+
+
+def load_scenarios(path: str | os.PathLike[str], **changes: Any) -> list[Scenario]:
+    """One scenario for each protocol of a file. `changes` override the file as options do."""
+    settings, _ = scenario_file.override(scenario_file.read(path), changes)
+    protocols = settings.pop("protocol", [])
+    return scenarios_of(protocols if isinstance(protocols, list | tuple) else [protocols], settings)
+
+
+def load_scenario(path: str | os.PathLike[str], **changes: Any) -> Scenario:
+    """The scenario of a file with one protocol, or of the one that `protocol=` picks from it."""
+    if "protocol" in changes:
+        others = {key: value for key, value in changes.items() if key != "protocol"}
+        for scenario in load_scenarios(path, **others):
+            if scenario.protocol == changes["protocol"]:
+                return scenario
+    first, *rest = load_scenarios(path, **changes)
+    if rest:
+        raise ScenarioError(f"{path} runs several protocols: pick one, as in protocol={first.protocol!r}")
+    return first

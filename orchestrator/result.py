@@ -125,6 +125,9 @@ class Result(Struct, kw_only=True):
     graph: Network
     replay: Any = None  # For `save`: the user's code and data, as they were at the run.
 
+    def __post_init__(self) -> None:
+        self.params = msgspec.json.decode(msgspec.json.encode(self.params))  # Tuples become the lists that are saved.
+
     @property
     def ok(self) -> bool:
         """Whether every node ended as planned."""

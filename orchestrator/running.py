@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 
 from orchestrator.engines.base import Engine, Gathered, Progress, Watch
+from orchestrator.engines.cluster import wants_cluster
 from orchestrator.engines.spawn import ServerProcess
 from orchestrator.judging import result_of
 from orchestrator.planning import Job, prepare
@@ -22,14 +23,14 @@ class Interrupted(KeyboardInterrupt):
 
 
 def open_engine(scenario: Scenario, claim_server: Callable[[], ServerProcess | None] = lambda: None) -> Engine:
+    if wants_cluster(scenario):
+        from orchestrator.engines.cluster import Cluster
+
+        return Cluster(scenario)
     if scenario.engine == "simulator":
         from orchestrator.engines.simulator import Simulator
 
         return Simulator()
-    if scenario.hosts or scenario.scheduler is not None:
-        from orchestrator.engines.cluster import Cluster
-
-        return Cluster(scenario)
     from orchestrator.engines.processes import Processes
 
     return Processes(claim_server())

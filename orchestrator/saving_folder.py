@@ -43,7 +43,9 @@ def read_json(path: Path, shape: Any) -> Any:
     except OSError as error:
         raise ScenarioError(f"cannot read {path} ({error.strerror}): give a folder that --out wrote") from None
     except msgspec.DecodeError as error:
-        raise ScenarioError(f"{path} is damaged ({error}): restore it, or run its scenario.toml again") from None
+        raise ScenarioError(
+            f"{path} is not as gossiplab saves it ({error}): restore it, or use another folder"
+        ) from None
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -58,6 +60,8 @@ class Folder:
     """
 
     def __init__(self, path: str | os.PathLike[str], overwrite: bool = False, names: Iterable[str] = ()) -> None:
+        if not path:
+            raise ScenarioError("the folder to save in has an empty name: give one")
         self.path = Path(path).expanduser()
         try:
             self._created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
@@ -82,9 +86,9 @@ class Folder:
             pass  # Network file systems lock no folders.
         self._manifest = None
         if (self.path / MANIFEST).exists():
+            self._manifest = read_manifest(self.path)
             if not overwrite:
                 raise ScenarioError(f"{self.path} holds an earlier result: choose another folder, or add --overwrite")
-            self._manifest = read_manifest(self.path)
         self._refuse_foreign(names)
 
     def _refuse_foreign(self, names: Iterable[str]) -> None:

@@ -1,12 +1,12 @@
 """A scenario that replays from its own folder: the network, the data and the user's code travel with it."""
 
+import ast
 import base64
 import sys
-import sysconfig
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +116,7 @@ def _unused(name: str, taken: Sequence[str]) -> str:
 
 def _carry_protocol(job: Job, files: dict[str, bytes]) -> str:
     protocol, name = job.scenario.protocol, job.task.protocol.__name__
-    if not isinstance(protocol, str):
+    if not isinstance(protocol, str) or protocol.startswith("__main__:"):
         # A script or a notebook would do more than define the class if it were run again.
         text = "\n".join(textwrap.wrap(base64.b64encode(job.task.code or b"").decode(), 100))
         version = ".".join(map(str, sys.version_info[:2]))
@@ -131,18 +131,32 @@ def _carry_protocol(job: Job, files: dict[str, bytes]) -> str:
         root, entry, sources = path.parent, path.name, {}
     else:
         path = Path(sys.modules[home].__file__ or "")
-        if home.partition(".")[0] in _OUR_PACKAGES or path.is_relative_to(sysconfig.get_path("purelib")):
+        if home.partition(".")[0] in _OUR_PACKAGES or {"site-packages", "dist-packages"} & set(path.parts):
             return protocol
         root, entry = path.parents[home.count(".") + (path.stem == "__init__")], f"use_{home.replace('.', '_')}.py"
         sources = {entry: f"from {home} import {name}\n".encode()}
-    finder = ModuleFinder([str(root)], excludes=_OUR_PACKAGES)
-    if sources:
-        finder.import_hook(home)
-    else:
-        finder.run_script(str(path))
-    found = [Path(file) for module in finder.modules.values() if (file := getattr(module, "__file__", None))]
-    sources |= {file.relative_to(root).as_posix(): file.read_bytes() for file in found}
+    _collect(path, root, sources)
     return f"{_add(files, sources)}/{entry}:{name}"
+
+
+def _collect(path: Path, root: Path, sources: dict[str, bytes]) -> None:
+    """Add a source file, with its packages and all that it imports from under `root`."""
+    name = path.relative_to(root)
+    if name.as_posix() in sources or name.parts[0] in _OUR_PACKAGES or not path.is_file():
+        return
+    sources[name.as_posix()] = path.read_bytes()
+    modules = [root / package for package in name.parents[:-1]]
+    with suppress(SyntaxError):  # The run has not imported such a file.
+        for node in ast.walk(ast.parse(sources[name.as_posix()])):
+            if isinstance(node, ast.Import):
+                modules += [root.joinpath(*alias.name.split(".")) for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.level < len(name.parts):
+                base = path.parents[node.level - 1] if node.level else root
+                module = base.joinpath(*(node.module or "").split("."))
+                modules += [module, *(module / alias.name for alias in node.names)]
+    for module in modules:
+        _collect(module / "__init__.py", root, sources)
+        _collect(module.with_suffix(".py"), root, sources)
 
 
 def _add(files: dict[str, bytes], sources: dict[str, bytes]) -> str:

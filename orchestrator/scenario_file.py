@@ -16,6 +16,7 @@ from topologies.files import decode, read_bytes
 
 _PATHS = [option.name for option in OPTIONS if option.metadata.get("path")]
 _TABLES = ("params", "agent")
+_DECODERS: dict[str, Any] = {".json": msgspec.json.decode, ".msgpack": msgspec.msgpack.decode}
 _HEADINGS = {option.metadata["group"].lower() for option in OPTIONS}
 CLUSTER_KEYS = tuple(option.name for option in OPTIONS if option.metadata["group"] == "Cluster")
 
@@ -101,9 +102,9 @@ def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         placed["protocol"] = list(map(protocol, placed["protocol"]))
     if "agent" in placed:
         placed["agent"] = {node: anchored_command(command, folder) for node, command in placed["agent"].items()}
-    if isinstance(data := placed.get("data"), str) and data.endswith(".msgpack"):
+    if isinstance(data := placed.get("data"), str) and (decoder := _DECODERS.get(Path(data).suffix)):
         try:
-            placed["data"] = msgspec.msgpack.decode(read_bytes(data))
+            placed["data"] = decoder(read_bytes(data))
         except msgspec.DecodeError as error:
             raise ScenarioError(f"{data} is damaged ({error}): restore it") from None
     return placed

@@ -38,6 +38,7 @@ class Course:
         if not values.size:
             return 0.0, 1.0
         low, high = (float(np.clip(end, -1e300, 1e300)) for end in (values.min(), values.max()))
+        low = 0.0 if 0 < low < high / 10 else low
         return (low, high) if high - low > 1e-9 * abs(high) else (min(0.0, 2 * low), max(0.0, 2 * high) or 1.0)
 
 
@@ -51,8 +52,10 @@ def course_of(result: Result) -> Course:
     sizes = _sampled([each.true_size for each in histories], ticks)
     down = np.isnan(sizes)
     truths = np.full_like(sizes, np.nan)
-    # Generated data have one record a node.
-    if result.protocol in ("ems", "bas") or (result.protocol == "sps" and result.scenario.response is None):
+    # Whatever is judged by a size is drawn against it, and generated data have one record a node.
+    if any(isinstance(node.truth, int) for node in result.nodes) or (
+        result.protocol == "sps" and result.scenario.response is None
+    ):
         truths = sizes
     elif result.protocol == "average":
         truths[:] = [[node.truth[0] if node.outcome != "crashed" else np.nan] for node in result.nodes]

@@ -1,5 +1,6 @@
 """A sweep's curves, with error bars."""
 
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def curves_figure(*panels: "Panel") -> Sheet:
             style = MARKERS[number % len(MARKERS)] + ("" if names else "-")
             bars = np.clip([mean - low, high - mean], 0, None)
             handles.append(axes.errorbar(x, mean, bars, fmt=style, markersize=4, linewidth=1.3, capsize=3))
-        tidy(axes, label(panel.x_label), label(panel.y_label))
+        tidy(axes, label(panel.x_label), fill(label(panel.y_label), 36))
         if names:
             slant: Any = {"rotation": 25, "ha": "right"} if sum(map(len, names)) > 45 else {}
             axes.set_xticks(range(len(names)), [label(name, 24) for name in names], **slant)

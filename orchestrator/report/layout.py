@@ -1,6 +1,9 @@
 """Where to draw each node. A point is a complex number."""
 
+import itertools
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +27,8 @@ def layout(network: Network) -> Points:
         return _filled_in(network, known)
     points = np.zeros(len(network.names), complex)
     drawings = [(nodes, _by_hops(network, nodes)) for nodes in sorted(network.components, key=len, reverse=True)]
-    sizes = [complex(np.ptp(own.real) + 1, np.ptp(own.imag) + 1) for _, own in drawings]
+    gap = 1.5 + np.ptp(drawings[0][1].real) / 40
+    sizes = [complex(np.ptp(own.real) + gap, np.ptp(own.imag) + gap) for _, own in drawings]
     width = 1.3 * math.sqrt(sum(size.real * size.imag for size in sizes))
     left = top = row_height = 0.0
     for (nodes, own), size in zip(drawings, sizes, strict=True):
@@ -82,8 +86,16 @@ def _by_hops(network: Network, nodes: list[int]) -> Points:
         wanted = points[there] + _direction(points[here] - points[there])
         pull += np.bincount(here, wanted.real) + 1j * np.bincount(here, wanted.imag)
         points = 0.2 * points + 0.8 * pull / total
-    settled: Points = points
-    return settled
+    return _apart(points)
+
+
+def _apart(points: Points) -> Points:
+    """Nothing repels two nodes that are not pivots, so those that share a small cell spiral out from it."""
+    side = np.ptp(points.real) / math.sqrt(len(points)) / 4
+    crowds: defaultdict[complex, Iterator[int]] = defaultdict(itertools.count)
+    ranks = np.array([next(crowds[cell]) for cell in (points / side).round().tolist()])
+    spread: Points = points + side * np.sqrt(ranks) * np.exp(1j * GOLDEN_ANGLE * ranks)
+    return spread
 
 
 def _direction(offsets: Points) -> Points:

@@ -16,6 +16,8 @@ class NetworkView {
     Object.assign(this, { canvas, data, zoom: 1, panX: 0, panY: 0 });
     this.width = data.x.reduce((a, b) => Math.max(a, b));
     this.height = data.y.reduce((a, b) => Math.max(a, b));
+    const lengths = Float64Array.from(data.links, ([a, b]) => Math.hypot(data.x[a] - data.x[b], data.y[a] - data.y[b]));
+    this.usualLink = lengths.sort()[lengths.length >> 1] || 1;
     this.linkLayer = document.createElement("canvas");
     let dragged = 0;
     canvas.onpointerdown = (event) => {
@@ -63,10 +65,12 @@ class NetworkView {
     this.scene = scene;
     const { canvas, data } = this, context = freshContext(canvas);
     const wide = canvas.clientWidth, high = canvas.clientHeight;
+    if (wide <= 40) return;
     const scale = this.zoom * Math.min((wide - 40) / (this.width || 1e-3), (high - 40) / (this.height || 1e-3));
     this.x = data.x.map((x) => wide / 2 + this.panX + (x - this.width / 2) * scale);
     this.y = data.y.map((y) => high / 2 + this.panY + (y - this.height / 2) * scale);
-    this.radius = Math.min(8, Math.max(1.2, (0.25 * high * this.zoom) / Math.sqrt(data.x.length)));
+    const room = Math.min((0.25 * high * this.zoom) / Math.sqrt(data.x.length), 0.4 * scale * this.usualLink);
+    this.radius = Math.min(8, Math.max(2, room));
 
     // Links take most of the time, and seldom change from one frame to the next.
     const view = [canvas.width, canvas.height, this.zoom, this.panX, this.panY].join();
