@@ -1,39 +1,94 @@
 """A user's own protocol: `file.py:Class`, `module:Class`, or the class itself."""
 
 import importlib
-import io
 import sys
 import traceback
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-import cloudpickle
 import msgspec
 
-from nodeagent import Protocol
+from nodeagent import Protocol, wire
+from orchestrator.reach import Reach
 from orchestrator.scenario import Scenario
-from orchestrator.tasks.base import Task, read_params
+from orchestrator.tasks.base import Answer, Task, Verdict, read_params
+from orchestrator.tasks.custom_pickle import pickled
 from orchestrator.validation import ScenarioError, nearest
 from topologies import Network
 
-_STRUCT_OPTIONS = ("frozen", "array_like", "tag", "tag_field", "forbid_unknown_fields")
+# Nodes that average floats never end on the very same bits.
+AGREEING_DIGITS = 6
 
 
 class CustomTask(Task):
+    """A result's `size`, if it has one, is judged against the node's component."""
+
     def __init__(self, scenario: Scenario, network: Network) -> None:
         super().__init__(scenario, network)
-        self.protocol = _load(scenario.protocol)
-        self.params = msgspec.structs.asdict(read_params(scenario.params, self.protocol.Params))
+        self.protocol = load(scenario.protocol)
+        self.params = _params(scenario.params, self.protocol)
         if scenario.data is not None:
-            if isinstance(scenario.data, str) or len(scenario.data) != len(network.names):
-                raise ScenarioError("your own protocol takes data only from Python, as one value for each node")
-            self.data = msgspec.to_builtins(scenario.data, builtin_types=(bytes,), enc_hook=lambda it: it.tolist())
-        self.code = _pickled(self.protocol)
+            self.data = _data(scenario.data, network.names)
+        self.code = pickled(self.protocol)
+
+    def ticks_needed(self, reach: Reach) -> int:
+        rounds = self.params.get("rounds")
+        return super().ticks_needed(reach) + (max(rounds, 0) if isinstance(rounds, int) else 0)
+
+    def judge(self, answer: Answer | None, members: tuple[int, ...]) -> Verdict:
+        size = len(members)
+        match answer:
+            case {"size": _, "interval": [int() | float() as low, int() | float() as high]}:
+                return Verdict(size, low <= size <= high)
+            case {"size": int(count)}:
+                return Verdict(size, count == size)
+            case {"size": float()}:
+                return Verdict(size)
+        return Verdict()
+
+    def essence(self, answer: Any) -> Any:
+        if isinstance(answer, dict):
+            return {key: self.essence(value) for key, value in answer.items()}
+        if isinstance(answer, list):
+            return list(map(self.essence, answer))
+        return float(f"{answer:.{AGREEING_DIGITS}g}") if isinstance(answer, float) else answer
 
 
-def _load(protocol: Any) -> type[Protocol]:
+def _params(given: Mapping[str, Any], kind: type[Protocol]) -> dict[str, Any]:
+    if not (isinstance(kind.Params, type) and issubclass(kind.Params, msgspec.Struct)):
+        raise ScenarioError(f"{kind.__name__}.Params is not a set of parameters: derive it from Protocol.Params")
+    try:
+        params: dict[str, Any] = msgspec.to_builtins(read_params(given, kind.Params), builtin_types=(bytes,))
+        msgspec.convert(params, kind.Params)
+    except ScenarioError:
+        raise
+    except (ValueError, TypeError, NameError) as error:
+        raise ScenarioError(f"{kind.__name__}.Params: {error}") from None
+    return params
+
+
+def _data(data: Any, names: Sequence[str]) -> list[Any]:
+    """As every engine would deliver it."""
+    if isinstance(data, Mapping):
+        by_name = {str(name): value for name, value in data.items()}
+        if missing := [name for name in names if name not in by_name]:
+            raise ScenarioError(f"the data has no value for node {missing[0]!r}: give one for each node")
+        data = [by_name[name] for name in names]
+    try:
+        values = msgspec.msgpack.decode(wire.pack(data))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ScenarioError(f"the data cannot be sent to the nodes: {error}") from None
+    if not (isinstance(values, list) and len(values) == len(names)):
+        raise ScenarioError(
+            f"your own protocol takes data only from Python, as one value for each of {len(names)} nodes"
+        )
+    return values
+
+
+def load(protocol: Any) -> type[Protocol]:
+    """The class that a scenario's `protocol` names or is."""
     found = protocol
     if isinstance(protocol, str):
         home, _, name = protocol.rpartition(":")
@@ -62,52 +117,14 @@ def _import(home: str) -> ModuleType:
     try:
         if path.suffix != ".py":
             return importlib.import_module(home)
-        module = sys.modules[f"_protocol_{path.stem}"] = ModuleType(f"_protocol_{path.stem}")
+        name = f"_protocol_{path.stem.replace('.', '_')}"
+        module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
         return module
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in frame.filename]
         where = "".join(["\n", *traceback.format_list(frames)]) if frames or isinstance(error, SyntaxError) else " "
         raise ScenarioError(
             f"cannot load {home}:{where}{''.join(traceback.format_exception_only(error))}".rstrip()
         ) from None
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        """A struct's layout is fixed when its class is made, so cloudpickle's way of filling one in later fails."""
-        is_params = isinstance(value, type) and issubclass(value, msgspec.Struct)
-        if not is_params or value.__module__.partition(".")[0] in ("nodeagent", "msgspec"):
-            return super().reducer_override(value)
-        fields = [
-            (it.name, it.type) if it.required else (it.name, it.type, _default(it))
-            for it in msgspec.structs.fields(value)
-        ]
-        methods = {key: it for key, it in vars(value).items() if isinstance(it, FunctionType | property)}
-        config = {key: getattr(value.__struct_config__, key) for key in _STRUCT_OPTIONS}
-        kw_only = not value.__match_args__ or issubclass(value, Protocol.Params)
-        define = partial(msgspec.defstruct, bases=value.__bases__, namespace=methods, kw_only=kw_only, **config)
-        return define, (value.__name__, fields)
-
-
-def _default(field: msgspec.structs.FieldInfo) -> Any:
-    return field.default_factory() if callable(field.default_factory) else field.default
-
-
-def _pickled(kind: type[Protocol]) -> bytes:
-    """By value where it comes from a file or a notebook, so that other hosts need no copy of it."""
-    module = sys.modules.get(kind.__module__)
-    by_value = module is not None and kind.__module__.partition(".")[0] != "nodeagent"
-    if by_value:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        _Pickler(code := io.BytesIO()).dump(kind)
-    except Exception as error:
-        raise ScenarioError(
-            f"{kind.__name__} cannot be sent to the nodes ({error}): create such things in start()"
-        ) from None
-    finally:
-        if by_value:
-            cloudpickle.unregister_pickle_by_value(module)
-    return code.getvalue()
