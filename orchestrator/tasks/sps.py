@@ -203,9 +203,8 @@ def _refuse_unused(scenario: Scenario, settings: Settings, generated: bool) -> N
 
 def _node_params(settings: Settings, dataset: Dataset, generated: bool, mtu: int | None, tie_seed: int) -> SpsParams:
     dimension, floods = len(dataset.names), settings.strategy != "consensus"
-    # Nothing is known of a table's noise, and 16 bits of its signal could leave none for it.
-    bits = settings.bits or (16 if generated else 32)
-    step = _step(settings, dataset, generated, bits) if floods else None
+    bits = settings.bits or _sum_bits(settings, generated)
+    step = _step(settings, dataset, generated) if floods else None
     decimals: tuple[int | None, ...] = ()
     if floods and not generated:
         plain = step is not None or bits == 64 or mtu is not None
@@ -241,10 +240,18 @@ def _node_params(settings: Settings, dataset: Dataset, generated: bool, mtu: int
     return params
 
 
-def _step(settings: Settings, dataset: Dataset, generated: bool, bits: int) -> float | None:
+def _sum_bits(settings: Settings, generated: bool) -> int:
+    """Sums hold signal and noise together, and the region needs the noise's digits. A table's noise is unknown."""
+    if not (generated and settings.variance):
+        return 32
+    signal_bits = math.frexp(max(map(abs, settings.truth)) / math.sqrt(settings.variance))[1]
+    return min(16 + max(0, signal_bits - 2), 56)
+
+
+def _step(settings: Settings, dataset: Dataset, generated: bool) -> float | None:
     """None sends measurements as they are. That is the default for a table: any step read off its measurements would
     depend on the noise, and the level would no longer be provably exact."""
-    step = settings.step
+    step, bits = settings.step, settings.bits or 16
     if step is None and bits < 64 and (generated or settings.bits):
         span = 16 * math.sqrt(settings.variance) if generated else float(np.ptp(dataset.measurements))
         step = max(2.0 ** (math.frexp(span)[1] - bits), 1 / LARGEST_VALUE) if span else None

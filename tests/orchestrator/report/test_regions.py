@@ -1,0 +1,37 @@
+import io
+
+import numpy as np
+import pytest
+
+from orchestrator import Scenario, run
+
+
+def sps(**options):
+    return run(Scenario("sps", engine="simulator", **options))
+
+
+def test_each_panel_shows_a_projection_that_fills_its_box():
+    region = sps().region("3")
+    figure = region.plot()
+    for axes, pair in zip(figure.axes, ([0, 1], [0, 2], [1, 2]), strict=True):
+        outline = axes.patches[0].get_xy()
+        assert np.c_[outline.min(axis=0), outline.max(axis=0)] == pytest.approx(region.box[pair], abs=1e-4)
+    assert "truth" in [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def test_an_unbounded_region_is_explained_and_names_stay_text():
+    data = {r"$\bad{$": [1, 2], "y": [3, 5]}
+    figure = sps(nodes=2, data=data, response="y", regressors=[r"$\bad{$"]).region().plot()
+    figure.savefig(io.BytesIO())
+    assert "too few" in figure.axes[0].get_title(loc="left").replace("\n", " ")
+    assert figure.axes[0].get_ylabel() == r"$\bad{$"
+
+
+def test_one_parameter_is_a_bar():
+    region = sps(params={"truth": 2}).region()
+    assert list(region.plot().axes[0].lines[0].get_xdata()) == region.box[0].tolist()
+
+
+def test_a_node_with_no_region_says_so():
+    with pytest.raises(ValueError, match="node 1 has no region"):
+        sps(nodes=4, crash="1@1").region(1)

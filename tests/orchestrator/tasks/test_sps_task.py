@@ -1,0 +1,166 @@
+"""SPS on users' tables: matching, scaling, messages, and what the result says."""
+
+import json
+from fractions import Fraction
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from orchestrator import Scenario, run
+from orchestrator.networks import network_of
+from orchestrator.tasks.sps_data import data_columns, generate
+
+NAMED = nx.path_graph(["a", "b", "c", "d"])
+TABLE = "mote,x,t\na,0,1.1\nc,1,2.9\na,2,5.2\nb,3,NA\nc,4,9.3\nc,5,10.8\n"
+
+
+def sps(**options):
+    return run(Scenario("sps", engine="simulator", **options))
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text=TABLE):
+        (tmp_path / "table.csv").write_text(text)
+        return {"topology": NAMED, "data": tmp_path / "table.csv", "response": "t", "regressors": "x"}
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def survey():
+    """Coordinates in metres far from their origin, and a column that nearly repeats one of them."""
+    rng = np.random.default_rng(1)
+    east, north = np.round(rng.uniform(0, 900, (2, 60)) + np.array([[181_000], [333_000]]), 1)
+    height = np.round(0.01 * east + rng.normal(size=60) / 50, 4)
+    zinc = np.round(7e4 + 0.3 * east - 0.2 * north + 40 * height + 30 * rng.laplace(size=60), 2)
+    data = {"east": east, "north": north, "height": height, "zinc": zinc}
+    return {"nodes": 12, "data": data, "response": "zinc", "regressors": "east,north,height"}
+
+
+def exact_least_squares(columns):
+    """The normal equations, solved in rational arithmetic. The last column is the response."""
+    vectors = np.array([[Fraction(value) for value in column] for column in columns])
+    system = vectors[:-1] @ vectors.T
+    for pivot in range(len(system)):
+        row = system[pivot] / system[pivot, pivot]
+        system -= np.outer(system[:, pivot], row)
+        system[pivot] = row
+    return system[:, -1].astype(float)
+
+
+@pytest.mark.parametrize("strategy", ["flooding", "consensus"])
+def test_badly_scaled_regressors_keep_six_digits_and_their_box(survey, strategy):
+    fine, default = (sps(**survey, params={"strategy": strategy} | bits) for bits in ({"bits": 64}, {}))
+    expected, box = exact_least_squares([np.ones(60), *survey["data"].values()]), fine.region().box
+    for node in range(12):
+        assert fine.region(node).estimate == pytest.approx(expected, rel=1e-6)
+        assert (np.abs(default.region(node).box - box).T / np.ptp(box, axis=1)).max() < 0.01
+    assert default.groups[0].agreeing == 12
+    assert default.totals.payload_bytes < fine.totals.payload_bytes
+
+
+def test_a_table_floods_without_loss_unless_rounding_is_asked_for(survey):
+    exact, default, coarse = (sps(**survey, params=params) for params in ({"bits": 64}, {}, {"bits": 8}))
+    assert default.region().box.tolist() == exact.region().box.tolist() != coarse.region().box.tolist()
+    assert coarse.totals.payload_bytes < default.totals.payload_bytes
+
+
+@pytest.mark.parametrize("strategy", ["flooding", "consensus"])
+def test_collinear_columns_are_reported(survey, strategy):
+    data = survey["data"] | {"twice": survey["data"]["east"] * 2}
+    result = sps(**survey | {"data": data, "regressors": "east,twice"}, params={"strategy": strategy})
+    assert "at 12 of 12 nodes the region is unbounded and degenerate" in repr(result)
+    assert "collinear regressors (rank 2 of 3)" in repr(result)
+    assert json.loads(result.to_json())["nodes"][0]["result"]["box"][1:] == [[None, None]] * 2
+
+
+def test_rows_go_to_their_nodes_and_the_others_relay(table):
+    result = sps(**table())
+    expected = np.polyfit([0, 1, 2, 4, 5], [1.1, 2.9, 5.2, 9.3, 10.8], 1)[::-1]
+    assert [node.result["estimate"] for node in result.nodes] == [pytest.approx(expected)] * 4
+    assert (result.extras["relays"], result.extras["coverage"]) == (2, None)
+    assert "2 of 4 nodes have no complete row, and only relay" in result.notices
+    alone = sps(**table(), params={"rounds": 0})
+    assert [alone.region(name).records for name in "abcd"] == [2, 0, 3, 0]
+
+
+def test_with_no_id_column_rows_go_to_the_nodes_in_turn(table):
+    result = sps(**table("x,t\n1,2\n1,4\n1,6\n1,8\n1,10\n"), intercept=False, params={"rounds": 0})
+    assert [node.result["estimate"] for node in result.nodes] == [pytest.approx([mean]) for mean in (6, 4, 6, 8)]
+    assert "5 rows go to the 4 nodes in turn" in repr(result)
+
+
+def test_each_component_answers_for_its_own_rows(table):
+    result = sps(**table() | {"topology": nx.Graph([("a", "b"), ("c", "d")]), "regressors": None})
+    assert [node.result["estimate"][0] for node in result.nodes] == pytest.approx([3.15, 3.15, 23 / 3, 23 / 3])
+
+
+def test_arrays_frames_and_saved_columns_give_one_digest(survey):
+    frame = pd.DataFrame(survey["data"])
+    scenario = Scenario("sps", **survey)
+    columns, keys = data_columns(scenario, network_of(scenario))
+    forms = [
+        {"data": frame},
+        {"data": frame.to_records(index=False)},
+        {"data": frame.to_numpy(), "response": 3, "regressors": [0, 1, 2]},
+        {"data": None, "response": frame["zinc"].to_numpy(), "regressors": frame.to_numpy()[:, :3]},
+        {"data": columns, **keys},
+    ]
+    assert {sps(**survey | form).digest for form in forms} == {sps(**survey).digest}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (TABLE, {"response": "temp"}, "no column 'temp'"),
+        (TABLE.replace("5.2", "warm"), {}, "line 4, column 't': 'warm' is not a number"),
+        (TABLE.replace("b,3", "e,3"), {}, "line 5, column 'mote': no node is named 'e'"),
+        (TABLE.replace("5.2", "1e40"), {}, "line 4, column 't'.*change the column's unit"),
+        ("mote,x,t\na,1,NA\n", {}, "no row"),
+        (TABLE, {"regressors": "x,t"}, "is the response"),
+        (TABLE, {"regressors": None, "intercept": False}, "no parameter"),
+        (TABLE, {"response": None}, "add --response"),
+        (TABLE, {"data": None}, "add --data"),
+        (TABLE, {"data": None, "response": None}, "add --data"),
+        (TABLE, {"params": {"noise": "cauchy"}}, "is for generated data"),
+        (TABLE, {"params": {"q": 10}}, "needs a larger m"),
+        (TABLE, {"params": {"step": 1e-30}}, "too fine"),
+        (TABLE, {"params": {"step": 1, "bits": 8}}, "give one of them"),
+        (TABLE, {"params": {"strategy": "consensus", "step": 1}}, "no effect on consensus"),
+    ],
+)
+def test_bad_input_is_named(table, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        sps(**table(text) | options)
+
+
+@pytest.mark.parametrize(
+    ("noise", "law"),
+    [
+        ("gaussian", stats.norm(scale=3)),
+        ("laplace", stats.laplace(scale=3 / 2**0.5)),
+        ("cauchy", stats.cauchy(scale=3)),
+        ("uniform", stats.uniform(-(27**0.5), 2 * 27**0.5)),
+    ],
+)
+def test_generated_noise_has_its_law(noise, law):
+    dataset = generate(5000, (0.2, 0.3), noise, 9, seed=1)
+    assert stats.kstest(dataset.measurements - dataset.regressors @ (0.2, 0.3), law.cdf).pvalue > 0.01
+
+
+def test_coverage_is_the_share_of_regions_that_hold_the_truth():
+    result = sps(params={"rounds": 1, "m": 2})
+    holding = [result.region(node).contains([0.2, 0.3, 0.4]) for node in range(40)]
+    assert 0 < result.extras["coverage"] == sum(holding) / 40 < 1
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("strategy", ["flooding", "consensus", "mixed"])
+def test_the_smallest_networks_stop_and_say_why_the_region_is_degenerate(nodes, strategy):
+    result = sps(nodes=nodes, params={"strategy": strategy})
+    assert result.ok
+    assert "too few records" in repr(result)
