@@ -6,7 +6,7 @@ networks".
 
 from collections.abc import Iterable
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from math import exp, fsum, gcd, lcm, lgamma, log, prod
 
 EXACT_SIZES = 128
@@ -103,6 +103,7 @@ def lcm_mse(size: int, p: float, trials: int) -> float:
     return fsum(chance * (1 - value / size) ** 2 for value, chance in size_distribution(size, p, trials).items())
 
 
+@lru_cache(1 << 16)
 def alpha(p: float, size: int) -> float:
     """α(p, S) of (25): the chance that one trial misses, because its count shares a factor with the size."""
     return fsum(binomial(ones, size, p) for ones in range(size + 1) if gcd(ones, size) > 1)

@@ -36,6 +36,8 @@ MAX_WIDTH = 64
 
 # Giving less than all keeps every weight positive, and converges under any schedule and any faults.
 CAUTIOUS = (7, 8)
+# Above this, over-relaxing on stale totals diverges on long, thin networks.
+STALE = (8, 5)
 
 
 class Bas(HorizonProtocol):
@@ -62,6 +64,10 @@ class Bas(HorizonProtocol):
         self.given = self.given_before = [0] * len(self.own)
         self.size = 0
         self.counts: list[int] = []
+        self.fresh: set[int] = set()  # The ports with a newer total since the last wake.
+
+    def absorb(self, port: int, body: Any) -> None:
+        self.fresh.add(port)
 
     def holdings(self) -> list[int]:
         """The trials and the weight that this node has now."""
@@ -83,6 +89,7 @@ class Bas(HorizonProtocol):
         shift = bits - resolution
         # A node in debt gives nothing, or a diverging mode could decode as a size.
         self.given_before, self.given = self.given, self._give(held, shift) if degree and held[-1] > 0 else self.given
+        self.fresh.clear()
 
         *totals, weight = [given >> shift for given in self.given]
         length = bitfields.length(len(totals), max(max(totals), ~min(totals)).bit_length() + 1)
@@ -123,6 +130,8 @@ class Bas(HorizonProtocol):
         # age at the cautious rate: those stretches grow without bound, and no progress is thrown away.
         if serial > 32 * (radius + 4) and serial >> (serial.bit_length() - 3) == 0b111:
             return CAUTIOUS
+        if radius > 6 and 2 * len(self.fresh) <= len(self.ports) and not self.params.lockstep:
+            return STALE
         return 2 * (radius + 2), radius + 4
 
     def _decode(self, held: list[int]) -> None:
