@@ -548,7 +548,7 @@ static void handle(Reader event, Writer *reply) {
         start(&event);
     } else if (is(name, "wake")) {
         on_wake(next_is(&event, 0xc3), &payload);
-        if (payload.length) put_float(key(reply, "estimate"), ems_size());
+        if (was_running) put_float(key(reply, "estimate"), ems_size());
     } else if (is(name, "message")) {
         size_t port = get_port(&event);
         if (!on_payload(port, get_string(&event, BYTES))) put_byte(key(reply, "malformed"), 0xc3); /* P3 */
