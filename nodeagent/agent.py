@@ -52,7 +52,7 @@ class Agent:
             self._obey(PATIENCE_MS)
 
         wait = self._wait_for_timer if self._setup.tick_s else self._wait_for_promises
-        send, beat, counts = sockets.out.send, self._gauge.beat, station.ledger.counts
+        send, show, counts = sockets.out.send, self._gauge.show, station.ledger.counts
         while station.outcome is None:
             wait()
             if self._strangers:
@@ -61,7 +61,7 @@ class Agent:
                 send(seal(envelope))
                 if self._far:
                     counts.wire_bytes_between_hosts += self._bytes_to_other_hosts(envelope)
-            beat(station.now, counts)
+            show(station.now, counts)
 
         if self._far:
             sockets.check_links()
@@ -85,9 +85,10 @@ class Agent:
 
     def _wait_for_promises(self) -> None:
         station, receive = self._station, self._sockets.inbox.recv
-        accept = station.accept
+        accept, beats = station.accept, self._gauge.beats
         for peer in self._peers:
             while peer.promise < station.next_time:
+                beats[0] += 1
                 try:
                     accept(unseal(receive()))
                 except zmq.Again:
@@ -118,7 +119,7 @@ class Agent:
 
     def _obey(self, wait_ms: int) -> None:
         """Show that this process is alive, and act on any orders. `EOFError` means that nobody is in charge."""
-        self._gauge.beat(self._station.now, self._station.ledger.counts)
+        self._gauge.beats[0] += 1
         order = self._orders.take()
         if order is None and self._poller.poll(wait_ms):
             order = self._orders.next()

@@ -6,27 +6,29 @@ from typing import NamedTuple
 
 from nodeagent.ledger import Counts
 
-_LAYOUT = struct.Struct("7q")
+_BEATS_BYTES = 8
+_NUMBERS = struct.Struct("6q")
+# A cache line each, so that agents on different cores do not slow one another.
+_GAUGE_BYTES = 64
 
 
 class Reading(NamedTuple):
-    beats: int  # Stands still only while the agent is stuck.
+    beats: int
     now: int
     counts: Counts
 
 
 class Gauge:
-    def __init__(self, memory: mmap.mmap | bytearray | None = None, index: int = 0) -> None:
-        self._memory = memory or bytearray(_LAYOUT.size)
-        self._offset = index * _LAYOUT.size
-        self._beats = 0
+    def __init__(self, memory: memoryview | None = None) -> None:
+        self._memory = memory or memoryview(bytearray(_GAUGE_BYTES))
+        self.beats = self._memory[:_BEATS_BYTES].cast("q")
+        """The agent adds to `beats[0]` whenever it does anything, so that stands still only while it is stuck."""
 
-    def beat(self, now: int, counts: Counts) -> None:
-        self._beats += 1
-        _LAYOUT.pack_into(
+    def show(self, now: int, counts: Counts) -> None:
+        self.beats[0] += 1
+        _NUMBERS.pack_into(
             self._memory,
-            self._offset,
-            self._beats,
+            _BEATS_BYTES,
             now,
             counts.transmissions,
             counts.deliveries,
@@ -36,10 +38,10 @@ class Gauge:
         )
 
     def read(self) -> Reading:
-        beats, now, *counts = _LAYOUT.unpack_from(self._memory, self._offset)
-        return Reading(beats, now, Counts(*counts))
+        now, *counts = _NUMBERS.unpack_from(self._memory, _BEATS_BYTES)
+        return Reading(self.beats[0], now, Counts(*counts))
 
 
 def shared_gauges(count: int) -> list[Gauge]:
-    memory = mmap.mmap(-1, max(1, count) * _LAYOUT.size)
-    return [Gauge(memory, index) for index in range(count)]
+    memory = memoryview(mmap.mmap(-1, max(1, count) * _GAUGE_BYTES))
+    return [Gauge(memory[k * _GAUGE_BYTES : (k + 1) * _GAUGE_BYTES]) for k in range(count)]

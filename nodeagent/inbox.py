@@ -48,7 +48,7 @@ class Inbox:
         """All that has arrived by `now`, in order. The sort is stable, so one sender's ties keep its own order."""
         due, last = self.waiting, (now + 1) * self.stride - 1
         due.sort(key=_place)
-        count = len(due) if due[-1][0] <= last else bisect_right(due, last, key=_place)
+        count = len(due) if due and due[-1][0] <= last else bisect_right(due, last, key=_place)
         self.waiting = due[count:]
         del due[count:]
         if self._extra_slots:

@@ -83,7 +83,10 @@ class Station:
             inbox.waiting.append(((time + 1) * inbox.stride + peer.port, peer, envelope, payload, None, 0))
             return
         arrival = inbox.add(peer, envelope, payload)
-        if self._answers and arrival < self.next_time and not (envelope.flags & ANSWER or self.gone):
+        if self.gone:
+            # It will not wake again, and a neighbour beyond a partition may send for a long time yet.
+            self._deliver(time)
+        elif self._answers and arrival < self.next_time and not envelope.flags & ANSWER:
             self.next_time = arrival
 
     def lose(self, station: int) -> None:
@@ -177,7 +180,7 @@ class Station:
             peer = self._alive[self.peers[subject].port] = self.peers[subject]
             self._out.send(peer.port, None, self.now, self._next_wake, self._done | self.gone)
         elif kind in (links.PAUSE, links.RESUME):
-            self._paused = kind == links.PAUSE
+            self._paused = kind == links.PAUSE and not self.gone
         elif kind == links.DOWN:
             self._port_down(subject)
         else:
@@ -235,7 +238,7 @@ class Station:
                 sends = [(None, protocol.goodbye)]
             self._asked, self._done = False, DONE
             if all(peer.done_at < now for peer in self._up.values()):
-                self.gone, self._next_wake = LEFT, NEVER
+                self._go(LEFT)
         # Only the last envelope of a wake, which goes to everyone, moves the promise on.
         last = sends.pop()[1] if sends and sends[-1][0] is None else None
         for port, payload in sends:
@@ -256,10 +259,14 @@ class Station:
         if not self.protocol.resting:
             self._ended_at = self.now
 
+    def _go(self, how: int) -> None:
+        self.gone, self._next_wake = how, NEVER
+        self._plain = self._paused = False
+
     def _fail(self, error: BaseException) -> None:
         self._details.update(result=None, error=_own_traceback(error))
-        self.ending, self.gone, self._done = "failed", FAILED, 0
-        self._ended_at, self._next_wake, self.protocol.estimate = self.now, NEVER, None
+        self.ending, self._done, self._ended_at, self.protocol.estimate = "failed", 0, self.now, None
+        self._go(FAILED)
         self._out.send(None, None, self.now, NEVER, FAILED)
         if not self._agenda:
             self._close()
