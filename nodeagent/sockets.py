@@ -45,7 +45,8 @@ class Sockets:
             socket.setsockopt(zmq.RCVHWM, 0)
             socket.setsockopt(zmq.RCVTIMEO, PATIENCE_MS)
             socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
-        self.inbox.setsockopt(zmq.LINGER, 0)
+            # This holds for links that the far end closes. `close` sets its own.
+            socket.setsockopt(zmq.LINGER, 0)
         self.inbox.setsockopt(zmq.RECONNECT_IVL, 10)
         self.inbox.setsockopt(zmq.RECONNECT_IVL_MAX, PATIENCE_MS)
         # In this order, so that a neighbour that has seen our own topic is sending us its broadcasts too.
@@ -85,6 +86,10 @@ class Sockets:
 
     def close(self) -> None:
         """Return once all that was sent has left this process."""
-        self.inbox.close()
-        self.out.close()
+        # libzmq 4.3 waits for ever on a link that its far end closes just as we do, if a frame is still queued on it.
+        # The inbox is gone only once ZeroMQ's thread has caught up, and by then that thread has emptied the queues.
+        with self.inbox.get_monitor_socket(zmq.EVENT_MONITOR_STOPPED) as gone:
+            self.inbox.close()
+            gone.recv()
+        self.out.close(linger=-1)
         self._context.term()
