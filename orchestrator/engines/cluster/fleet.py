@@ -97,7 +97,10 @@ class Fleet:
             try:
                 runner.run(until_stopped())
             except Exception as error:
-                self._up.set_exception(error)
+                if not self._up.done():
+                    self._up.set_exception(error)
+                else:
+                    _log.debug("the cluster did not close in order", exc_info=True)
 
     async def _serve(self) -> None:
         async with (over_ssh if self._scenario.hosts else existing)(self._scenario) as self.site:
@@ -111,6 +114,13 @@ class Fleet:
                 await all_of(self._enlist(host, packages, ours) for host in self.site.hosts)
                 self._up.set_result(None)
                 await all_of([*map(self._watch, self.site.hosts), self._settle_rifts()])
+            except Exception as error:
+                if not self._up.done():
+                    raise
+                # Whoever waits for a report must not wait for ever.
+                for host in self.alive:
+                    self._lose(host, repr(error))
+                await self._stop.wait()
             finally:
                 closing = (self._call(host, relay.close) for host in self.alive)
                 await first_of(asyncio.gather(*closing, return_exceptions=True), asyncio.sleep(SILENCE_S / 2))

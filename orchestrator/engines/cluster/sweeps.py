@@ -1,6 +1,7 @@
 # mypy: allow-untyped-calls
 """A cluster as the executor that a sweep's runs are handed to."""
 
+import asyncio
 import contextlib
 import pickle
 from collections.abc import Callable, Iterator
@@ -9,6 +10,8 @@ from functools import partial
 from typing import Any
 
 import cloudpickle
+from distributed import KilledWorker
+from distributed.client import FutureCancelledError
 
 from orchestrator.engines.base import EngineError
 from orchestrator.engines.cluster import relay
@@ -17,6 +20,8 @@ from orchestrator.engines.cluster.hosts import Host
 from orchestrator.engines.cluster.options import wants_cluster
 from orchestrator.engines.cluster.timing import first_of
 from orchestrator.scenario import Scenario
+
+GOING_DOWN_S = 2
 
 
 @contextlib.contextmanager
@@ -49,9 +54,14 @@ class _OnHosts(Executor):
                 # Dask itself moves the tasks of a worker that it knows to be dead, but a cut-off one can take minutes.
                 if not (task and await self._is_held(str(task.key), workers)):
                     task = fleet.site.client.submit(relay.compute, fleet.token, call, workers=workers, pure=False)
-                answer = await first_of(task, fleet.loss_among(hosts))
-        except ChildProcessError as death:
-            raise EngineError(str(death)) from None
+                try:
+                    answer = await first_of(task, fleet.loss_among(hosts))
+                except (ChildProcessError, KeyError, KilledWorker, FutureCancelledError) as failure:
+                    # On a host that is going down, the interpreter or the session may be the first to go.
+                    await first_of(fleet.loss_among(hosts), asyncio.sleep(GOING_DOWN_S))
+                    if fleet.alive == hosts:
+                        raise EngineError(str(failure)) from None
+                    task = None
         finally:
             if task:
                 task.release()
