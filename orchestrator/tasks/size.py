@@ -134,7 +134,11 @@ class BasTask(SizeTask):
         return min(bas.MAX_BITS, 8 + 2 * (max(size, 128) - 1).bit_length())
 
     def ticks_needed(self, reach: Reach) -> int:
-        return 50 + 4 * reach.hops if self.hopeless() else 200 + 20 * reach.hops + 20 * reach.mixing_ticks
+        if self.hopeless():
+            return 50 + 4 * reach.hops
+        # With a step on each link coarser than the tolerance, shares soon stand still and waiting cannot help.
+        coarse = 1 << self.params["bits"] < 4 * max(map(len, self.network.components)) * reach.hops
+        return 200 + 20 * reach.hops + (0 if coarse else 20 * reach.mixing_ticks)
 
 
 class PaperTask(SizeTask):

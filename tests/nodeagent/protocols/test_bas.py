@@ -119,7 +119,7 @@ def test_the_median_node_of_40_stays_within_its_budget(options, seeds, most_tran
 def test_a_diverging_run_falls_back_and_is_still_exact(monkeypatch):
     monkeypatch.setattr(Bas, "report", lambda self, size: {"size": size, "error_chance": 0, "epoch": self.epoch})
     # Over-relaxing in lock step, without the momentum that lock step needs, is sure to diverge.
-    result = simulate(topology="grid", nodes=16, schedule="sync", params={"lockstep": False})
+    result = simulate(topology="path", nodes=16, schedule="sync", params={"lockstep": False})
     assert {(each.result["size"], each.result["epoch"]) for each in result.nodes} == {(16, 1)}
 
 
