@@ -1,5 +1,6 @@
 """Check users' values against types, with messages that name the cause and the fix."""
 
+import contextlib
 import difflib
 import math
 from collections.abc import Collection, Iterable
@@ -39,15 +40,25 @@ def convert(value: Any, kind: Any, label: str) -> Any:
     is_list = any(isinstance(option, inspect.CollectionType | inspect.TupleType) for option in options)
     if is_list and isinstance(plain, str):
         plain = [item.strip() for item in plain.split(",")]
-    try:
-        converted = msgspec.convert(plain, kind, strict=False)
-    except msgspec.ValidationError:
-        pass
-    else:
+    for spelling in plain, _as_numbers(plain):
+        try:
+            converted = msgspec.convert(spelling, kind, strict=False)
+        except msgspec.ValidationError:
+            continue
         numbers = converted if isinstance(converted, list | tuple) else [converted]
         if all(math.isfinite(number) for number in numbers if isinstance(number, float)):
             return converted
     raise ScenarioError(f"{label} cannot be {value!r}: give {' or '.join(map(_describe, options))}")
+
+
+def _as_numbers(value: Any) -> Any:
+    """msgspec reads only JSON's numbers, and people also type `.3`, `+1` and `1_000`."""
+    if isinstance(value, list):
+        return list(map(_as_numbers, value))
+    for parse in (int, float) if isinstance(value, str) else ():
+        with contextlib.suppress(ValueError):
+            return parse(value)
+    return value
 
 
 def _alternatives(info: inspect.Type) -> list[inspect.Type]:

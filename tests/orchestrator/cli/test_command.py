@@ -97,6 +97,11 @@ def test_python_takes_a_graph_and_arrays():
     assert run(line).network == {"nodes": 6, "links": 5, "components": 1}
 
 
+def test_numbers_may_be_typed_as_people_do():
+    typed = Scenario(loss=".3", nodes="1_000", max_ticks="1e4", burst=".1, .5")
+    assert (typed.loss, typed.nodes, typed.max_ticks, typed.burst) == (0.3, 1000, 10_000, (0.1, 0.5))
+
+
 def test_python_names_a_misspelt_key():
     with pytest.raises(ScenarioError, match="did you mean 'schedule'"):
         Scenario(shedule="sync")
