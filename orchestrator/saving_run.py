@@ -62,7 +62,7 @@ class Keeper:
             if self._traced:
                 self._write_trace()
             # Whoever pressed Ctrl-C wants the prompt back, and `gossiplab report` can follow.
-            if saves and failure is None:
+            if saves and not (failure and issubclass(failure, KeyboardInterrupt)):
                 from orchestrator.report.page import write_report
 
                 self.report = write_report(self._folder, self.results)
