@@ -81,14 +81,21 @@ class Foreign(Protocol):
         if self._name in _SIZES:
             assert isinstance(self._native, HorizonProtocol)
             return self._native.report(msgspec.convert(result["size"], _SIZES[self._name]))
-        if self._name == "sps" and "region" not in result:
-            from nodeagent.protocols import sps, sps_wire
+        return self._region(result) if self._name == "sps" else result
 
-            tags = msgspec.convert(result["tags"], list[sps_wire.Tag])
-            rows = msgspec.convert(result["rows"], list[sps_wire.Row])
-            found = sps.describe_table(self.params, tuple(sorted(zip(tags, rows, strict=True))))
-            return {**found, "values_received": msgspec.convert(result["values_received"], int)}
-        return result
+    def _region(self, result: dict[str, Any]) -> dict[str, Any]:
+        from nodeagent.estimators.region import Region
+        from nodeagent.protocols import sps, sps_wire
+
+        values_received = msgspec.convert(result["values_received"], int)
+        if "region" in result:
+            # Consensus ends with no table, so the reference program gives the region itself.
+            Region.from_json(result["region"])
+            return result
+        tags = msgspec.convert(result["tags"], list[sps_wire.Tag])
+        rows = msgspec.convert(result["rows"], list[sps_wire.Row])
+        table = tuple(sorted(zip(tags, rows, strict=True)))
+        return {**sps.describe_table(self.params, table), "values_received": values_received}
 
     def close(self) -> None:
         if self._program:

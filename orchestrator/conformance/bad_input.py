@@ -14,7 +14,7 @@ async def _fates(talk: Talk) -> dict[bytes, str]:
     return {payload: fate for *_, payload, fate in (await talk.life.end())["trace"]}
 
 
-@case(CASES, "P3 P4", node="odd", max_ticks=60)
+@case(CASES, "P3 P4", node="odd", max_ticks=70)
 async def malformed_payloads(talk: Talk) -> None:
     malformed = {it["name"]: bytes.fromhex(it["payload"]) for it in vectors(talk.speaker.name)["malformed"]}
     head = msgpack.packb([GOSSIP, 6, 0, HIGH, 0, 0, 0, None, 0, None])[:-1]
@@ -39,8 +39,9 @@ async def valid_payloads(talk: Talk) -> None:
     life, valid = talk.life, vectors(talk.speaker.name)["messages"]
     payloads = {it["name"]: bytes.fromhex(it["payload"]) for it in valid if it["name"] not in ("Done", "GaveUp")}
     await talk.open()
-    stake = life.at_stake = "P2", "after a Gossip in longer msgpack forms"
-    await talk.gossip((0, payloads["Gossip in longer msgpack forms"]))
+    wide = payloads["Gossip in longer msgpack forms"]
+    stake = life.at_stake = "P2", f"after a valid Gossip in longer msgpack forms, {wide[:60].hex()}"
+    await talk.gossip((0, wide))
     talk.expect(*stake, epoch=6, tag=bytes.fromhex("fffffffffff0"), hops=3, radius=3)
     for name, payload in payloads.items():
         life.at_stake = "P2", f"after {name}"

@@ -1,6 +1,7 @@
 """BAS, as the suite speaks it. It knows the node's books from outside, so it can leave it any holdings it likes."""
 
 import struct
+from collections.abc import Sequence
 from fractions import Fraction
 from math import floor
 from typing import Any
@@ -85,7 +86,7 @@ def _leaving(talk: Talk, held: list[int], **fields: Any) -> Heard:
     return talk.say(0, OWN, digest=None, body=bas.encode(bas.totals_for(held, talk.degree)), **fields)
 
 
-def _expect_share(talk: Talk, subject: str, before: list[int], held: list[int], omega: Fraction) -> None:
+def _expect_share(talk: Talk, subject: str, before: list[int], held: Sequence[Fraction | int], omega: Fraction) -> None:
     bas, degree = _speaker(talk), talk.degree
     resolution = min(bas.params["bits"], 4 + degree.bit_length() + ((talk.last.serial + 1) ** 2).bit_length())
     grain = 2 ** (bas.params["bits"] - resolution)
@@ -117,6 +118,40 @@ async def shares(talk: Talk) -> None:
     await talk.gossip(_leaving(talk, held, radius=6))
     talk.expect("B7", "with 200 units in an odd epoch", epoch=1)
     _expect_share(talk, "in an odd epoch", before, held, CAUTIOUS)
+
+
+@case(CASES, "B4", node="odd", max_ticks=240)
+async def shares_when_stale_or_old(talk: Talk) -> None:
+    bas = _speaker(talk)
+    await talk.open()
+    for subject, second, omega in (
+        ("at radius 8, with news from one port of two", [], Fraction(8, 5)),
+        ("at radius 8, with news from both ports", [talk.say(1, OWN, radius=8, digest=None)], Fraction(20, 12)),
+    ):
+        before, held = bas.given, bas.holdings(SHARED)
+        await talk.gossip(_leaving(talk, held, radius=8), *second)
+        _expect_share(talk, subject, before, held, omega)
+    # At radius 1 the first cautious stretch starts at serial 224.
+    await talk.gossip(talk.say(0, OWN, epoch=2, radius=1, digest=None))
+    while talk.last.serial < 224:
+        before, held = bas.given, bas.holdings(SHARED)
+        await talk.gossip(_leaving(talk, held, radius=1))
+        omega = CAUTIOUS if talk.last.serial == 224 else Fraction(6, 5)
+        _expect_share(talk, f"at radius 1 and serial {talk.last.serial}", before, held, omega)
+
+
+@case(CASES, "B4", node="lockstep")
+async def shares_with_momentum(talk: Talk) -> None:
+    bas, omega = _speaker(talk), Fraction(20, 12)
+    await talk.open()
+    earlier = [0] * len(bas.given)
+    for _ in range(2):
+        before, held = bas.given, bas.holdings(SHARED)
+        await talk.gossip(_leaving(talk, held, radius=8))
+        books = zip(held, before, earlier, strict=True)
+        amounts = [omega * CAUTIOUS * value + (omega - 1) * talk.degree * (given - old) for value, given, old in books]
+        _expect_share(talk, "in lock step at radius 8", before, amounts, Fraction(1))
+        earlier = before
 
 
 @case(CASES, "B1 B3 B5 B6 H4")

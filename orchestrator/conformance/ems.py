@@ -6,6 +6,7 @@ from typing import Any
 from zlib import crc32
 
 from orchestrator.conformance.golden import packed, unpacked
+from orchestrator.conformance.requirements import Checks, shown
 from orchestrator.conformance.talk import OWN, Case, Gossip, Message, Speaker, Talk, case
 
 CASES: list[Case] = []
@@ -63,15 +64,26 @@ class EmsSpeaker(Speaker):
         return digest_of(self.codes(answer))
 
     def check_result(self, answer: int, result: Any) -> None:
-        size = size_of(self.codes(answer), self.params["bits"])
-        close = result is not None and math.isclose(result["size"], size, rel_tol=1e-9)
-        self.checks.that("E7", "the result", close, f"size {size}", result)
+        _check_size(self.checks, self.codes(answer), self.params["bits"], result)
 
 
-@case(CASES, "E1 E2", node="coarse")
+def _check_size(checks: Checks, codes: list[int], bits: int, result: Any) -> None:
+    size, came = size_of(codes, bits), result and result["size"]
+    close = came is not None and math.isclose(came, size, rel_tol=1e-9)
+    checks.that("E7", f"the size for the codes {shown(codes)}", close, str(size), came)
+
+
+@case(CASES, "E1 E2", node="clipped")
 @case(CASES, "E1 E2", node="fine")
 async def draws(talk: Talk) -> None:
     await talk.open()
+
+
+@case(CASES, "E1 E7", node="coarse")
+async def the_largest_code(talk: Talk) -> None:
+    await talk.open()
+    await talk.wake(*talk.all_say(OWN, body=packed([31], 5), digest=digest_of([31]), calm=50))
+    _check_size(talk.checks, [31], 5, (await talk.life.end())["result"])
 
 
 @case(CASES, "E1 E2 E3 E4 E5 E6", node="odd")

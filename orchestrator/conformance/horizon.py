@@ -96,7 +96,8 @@ async def waiting_for_may_stop(talk: Talk) -> None:
 
 @case(CASES, "H6", ports=1, outages={0: (0, 100)})
 async def alone(talk: Talk) -> None:
-    await talk.expect_stop("H6", "with no port up", [FINISHED, 0, talk.own_tag, talk.speaker.digest(OWN)])
+    kinds = [message[0] for _, message in await talk.wake()]
+    talk.checks.equal("H6", "the kinds sent at the first wake, with no port up", [FINISHED], kinds)
     result = (await talk.life.end())["result"]
     talk.checks.that("H6", "the result of a node alone", result is not None, "its own answer", result)
 
@@ -164,6 +165,30 @@ async def _stop_with_no_answer(talk: Talk, requirement: str, subject: str, news:
 async def done_by_others(talk: Talk) -> None:
     done = [FINISHED, 0, MIDDLE, talk.speaker.digest(SHARED)]
     await _stop_with_no_answer(talk, "H10", "after Done for a tag that it never held", done)
+
+
+@case(CASES, "H10", min_ticks=6)
+async def done_before_may_stop(talk: Talk) -> None:
+    await talk.open()
+    done = [FINISHED, 0, HIGH, 7]
+    longer_form = b"\xdc\x00\x04" + msgpack.packb(done)[1:]
+    sent = await talk.wake((0, longer_form), (1, msgpack.packb([GAVE_UP])))
+    talk.checks.equal("H10", "after Done and then GaveUp, sends as [port, message]", [(None, done)], sent)
+    while talk.life.tick < 6:
+        talk.checks.equal("H10", "a node that has concluded", [], await talk.wake((0, msgpack.packb([GAVE_UP]))))
+    talk.checks.equal("H10", "its goodbye, once it may stop", [(None, done)], await talk.wake(talk.say(1)))
+
+
+@case(CASES, "H10")
+async def the_eighth_last_answer(talk: Talk) -> None:
+    await talk.open()
+    for epoch in range(0, 16, 2):
+        for _ in range(3):
+            await talk.gossip(*talk.all_say(epoch=epoch))
+    done = [FINISHED, 0, HIGH, talk.speaker.digest(SHARED)]
+    await talk.expect_stop("H10", "after Done from epoch 0, in epoch 14", done, (0, msgpack.packb(done)))
+    answered = (await talk.life.end())["result"] is not None
+    talk.checks.that("H10", "the result, after being calm in 8 epochs", answered, "the answer of the first", None)
 
 
 @case(CASES, "H11")

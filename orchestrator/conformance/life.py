@@ -72,20 +72,20 @@ class Life:
         self._outs = [self._context.socket(zmq.XPUB) for _ in range(staging.ports)]
         self._running = False
 
-    async def begin(self, protocol: str, params: dict[str, Any], data: Any) -> None:
-        """Start the node, wire it up, and say go."""
+    async def begin(self, protocol: str, node: dict[str, Any]) -> None:
+        """Start one of the vectors' nodes, wire it up, and say go."""
         rig, staging = self._rig, self.staging
         # Connections outlive their socket files, so the folder can go at once. An ipc path must be short.
         with tempfile.TemporaryDirectory(prefix="gossiplab-", dir="/tmp") as folder:
-            endpoints = {node: f"ipc://{folder}/{node}" for node in range(staging.ports + 1)}
+            endpoints = {number: f"ipc://{folder}/{number}" for number in range(staging.ports + 1)}
             for port, out in enumerate(self._outs):
                 out.bind(endpoints[port + 1])
-            setup = {"protocol": protocol, "params": params, "seed": 1, "schedule": "sync", "trace": True}
-            setup |= {"min_ticks": staging.min_ticks, "max_ticks": staging.max_ticks}
+            setup = {"protocol": protocol, "params": node["params"], "seed": node.get("run_seed", 1)}
+            setup |= {"schedule": "sync", "trace": True, "min_ticks": staging.min_ticks, "max_ticks": staging.max_ticks}
             rig.last_words()
-            rig.order(type="start", setup=setup, plan=self._plan(data), endpoints=endpoints)
+            rig.order(type="start", setup=setup, plan=self._plan(node.get("data")), endpoints=endpoints)
             for out in self._outs:
-                await rig.within(self._subscription(out), "T1", "a subscription to each neighbour")
+                await rig.within(self._subscription(out), "T1", "a subscription to each neighbour", starting=True)
             if staging.holds_back:
                 await asyncio.sleep(HOLD_BACK_S)
                 self._checks.that("T1", "before the neighbours subscribe", rig.reports.empty(), "no report", "wired")
@@ -100,8 +100,7 @@ class Life:
                 self._checks.that("T1", "before go", not early, "no envelope", "an envelope")
             rig.order(type="go", at_s=0.0)
             self._running = True
-            if staging.ports:
-                await self._envelope()
+            await self._envelope()
 
     def _plan(self, data: Any) -> dict[str, Any]:
         staging, ports = self.staging, []
@@ -187,7 +186,7 @@ class Life:
 
     def _failure(self, error: str) -> Breach:
         # The agent names the requirement that its program broke.
-        named = re.search(r"\b(S\d): (the program .*)", error)
+        named = re.search(r"\b(S\d): (the program .*)", error, re.DOTALL)
         requirement, came = named.groups() if named else ("S2" if self._program else "T6", error)
         subject = f"at tick {max(self.tick, 0)}"
         if self.at_stake and requirement != "S2":

@@ -43,11 +43,14 @@ class Rig:
         body = msgpack.packb(message)
         self._process.stdin.write(len(body).to_bytes(4) + body)
 
-    async def within(self, waited: Awaitable[Value], requirement: str, expected: str) -> Value:
-        """Wait for something from the agent, but not for ever, and not once the agent is dead."""
-        task = asyncio.ensure_future(waited)
+    async def within(self, waited: Awaitable[Value], requirement: str, expected: str, starting: bool = False) -> Value:
+        """Wait for something from the agent, but not for ever, and not once the agent is dead.
+
+        On a loaded machine an interpreter can take long to start, so only the suite's own deadline bounds that.
+        """
+        task, timeout_s = asyncio.ensure_future(waited), None if starting else self._patience_s
         try:
-            await asyncio.wait((task, self._reporting), timeout=self._patience_s, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait((task, self._reporting), timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
         finally:

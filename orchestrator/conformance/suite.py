@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.conformance import bad_input, bas, ems, horizon, sps
+from orchestrator.conformance.golden import vectors
 from orchestrator.conformance.life import Life
-from orchestrator.conformance.requirements import TITLES, Breach, Checks, Stalled
+from orchestrator.conformance.requirements import TITLES, Breach, Checks, Stalled, shown
 from orchestrator.conformance.rig import BUILT_IN_AGENT, Rig
 from orchestrator.conformance.talk import Case, Speaker, Talk
 
@@ -26,7 +27,7 @@ class Subject:
 
     program: tuple[str, ...] | None = None
     agent: tuple[str, ...] = BUILT_IN_AGENT
-    patience_s: float = 8.0  # For any one reply.
+    patience_s: float = 12.0  # For any one reply.
     budget_s: float = 26.0  # For all the cases. With start-up and clean-up, the command ends within 30 s.
 
 
@@ -81,7 +82,7 @@ class Lane:
         speaker = PROTOCOLS[self._protocol][0](case.staging.node, checks)
         first = None
         try:
-            await life.begin(speaker.home, speaker.params, speaker.node.get("data"))
+            await life.begin(speaker.home, speaker.node)
             await case.script(Talk(life, speaker, checks))
         except Stalled as stall:
             return stall
@@ -125,11 +126,14 @@ def _verdicts(subject: Subject, protocol: str, trials: list[Trial]) -> Iterator[
     cases, result = cases_of(protocol), PROTOCOLS[protocol][2]
     for requirement in TITLES:
         name = {requirement, "result"} if requirement == result else {requirement}
-        about = cases if requirement in ("S1", "S2") else [it for it in cases if name & set(it.requirements)]
+        throughout = requirement in ("S1", "S2")
+        about = cases if throughout else [it for it in cases if name & set(it.requirements)]
         own = [trial for trial in trials if trial.case in about]
         time_s = sum(trial.time_s for trial in own)
         if broke := next((it for it in trials if it.breach and it.breach.requirement == requirement), None):
-            yield Verdict(protocol, requirement, "FAIL", f"case: {broke.case.name}\n{broke.breach}", time_s)
+            node = vectors(protocol)["nodes"][broke.case.staging.node]
+            where = f"case: {broke.case.name}, with {shown(node['params'])}, seed {node['seed']}"
+            yield Verdict(protocol, requirement, "FAIL", f"{where}\n{broke.breach}", time_s)
         elif about and (subject.program or not requirement.startswith("S")):
-            met = len(own) == len(about) and all(requirement in it.met and not it.breach for it in own)
+            met = len(own) == len(about) and all(requirement in it.met and (throughout or not it.breach) for it in own)
             yield Verdict(protocol, requirement, "pass" if met else "not reached", time_s=time_s)

@@ -35,7 +35,7 @@ def show(verdicts: Sequence[Verdict], console: Console) -> None:
     tally = Counter(statuses.values())
     summary = f"\n{tally['pass']} passed, {tally['FAIL']} failed"
     if tally["pass"] < len(verdicts):
-        summary += f", {tally['not reached']} not reached. docs/wire.md has each requirement in full."
+        summary += f", {tally['not reached']} not reached, since a failure ends its case. See docs/wire.md."
     console.print(Text(summary))
 
 
