@@ -80,10 +80,12 @@ _reader = cache(msgspec.msgpack.Decoder)
 
 def unpack(payload: bytes, shape: Any = Any) -> Any:
     """A payload as a message of the type `shape`. With no shape, lists come back as tuples and dicts read-only."""
+    # Outside the `try`: a shape that msgspec cannot read is the protocol's mistake, not the peer's.
+    reader = None if shape is Any else _reader(shape)
     try:
-        if shape is Any:
-            return msgpack.unpackb(payload, use_list=False, strict_map_key=False, object_hook=MappingProxyType)
-        return _reader(shape).decode(payload)
+        if reader:
+            return reader.decode(payload)
+        return msgpack.unpackb(payload, use_list=False, strict_map_key=False, object_hook=MappingProxyType)
     except (ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
         raise BadPayload(str(error) or type(error).__name__) from None
 

@@ -79,7 +79,7 @@ def _components(job: Job, lives: list[list[Outcome]]) -> list[Members]:
 
     Where there is no answer, it is the component that the planned faults leave.
     """
-    final = {node: tuple(own) for own in job.timeline.network_at(NEVER - 1).components for node in own}
+    final = {node: own for own in map(tuple, job.timeline.network_at(NEVER - 1).components) for node in own}
     stations = {outcome.station: (node, outcome) for node, own in enumerate(lives) for outcome in own}
     found: dict[tuple[int, int], Members] = {}
 
