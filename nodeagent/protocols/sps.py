@@ -148,7 +148,7 @@ class Sps(HorizonProtocol):
         stage = self.stage
         if isinstance(stage, Consensus):
             sums = stage.body()
-            self.digest = SETTLED if stage.settled else None
+            self.digest = SETTLED if stage.settled() else None
             return SUMS, *astuple(sums)
         self.digest = stage.digest
         self.estimate = len(stage.rows)
@@ -172,7 +172,8 @@ class Sps(HorizonProtocol):
         if isinstance(stage, Flood):
             found = describe_table(self.params, tuple(sorted(stage.rows.items())))
         else:
-            state = stage.state()
+            # Agreement was on the offer. What is left of it may be light, and so rounded more coarsely.
+            state = stage.offer if self.agreed else stage.state()
             found = _describe(region_of_sums(state.sums, _units(self.params), _rank_test(self.params), state.step / 2))
         return {**found, "values_received": self.values_received}
 

@@ -25,14 +25,13 @@ class Consensus:
 
     def __init__(self, params: SpsParams, sums: Floats, ports: tuple[int, ...], probes: tuple[float, ...]) -> None:
         self.params = params
-        self.settled = False  # Whether the newest offers of this node and its neighbours have like probes per weight.
-        self._own = Total(len(ports), 1.0, probes, sums, 0.0)
+        self._own = self.offer = Total(len(ports), 1.0, probes, sums, 0.0)
         self._sent = Total(len(ports), 0.0, (0.0,) * len(probes), sums * 0, 0.0)
         self._packed = (0, 0, b"")
         # w_ij, at its upper bound until the neighbour has told its degree.
         self._shares = dict.fromkeys(ports, 1 / (1 + len(ports)))
         self._heard: dict[int, Total] = {}
-        self._ratios: dict[int, list[float]] = {}
+        self._ratios: dict[int, list[float]] = {}  # Probes per weight in each neighbour's newest offer.
         self._closed: list[tuple[float, Total]] = []
 
     def absorb(self, port: int, total: Total) -> None:
@@ -69,21 +68,24 @@ class Consensus:
             step += abs(factor) * total.step
         return Total(self._own.degree, weight, (first, second, third), sums, step)
 
+    def settled(self) -> bool:
+        """Whether the newest offers of this node and its neighbours have like probes, for their weight."""
+        # The float64 totals of a very long run cannot show a finer agreement than this.
+        tolerance = max(self.params.tolerance, self._sent.weight * 2.0**-46)
+        own = [probe / self.offer.weight for probe in self.offer.probes]
+        return len(self._ratios) == len(self._shares) and all(
+            max(map(abs, map(sub, ratios, own))) <= tolerance for ratios in self._ratios.values()
+        )
+
     def body(self) -> Sums:
         """Make this wake's offer."""
         state, sent = self.state(), self._sent
         weight, probes = sent.weight, sent.probes
-        self.settled = not self._shares
         if state.weight >= LEAST_WEIGHT:
             weight += state.weight
             probes = tuple(map(add, probes, state.probes))
             self._packed = pack_total(self.params, weight, sent.sums + state.sums)
-            # The float64 totals of a very long run cannot show a finer agreement than this.
-            tolerance = max(self.params.tolerance, weight * 2.0**-46)
-            own = [probe / state.weight for probe in state.probes]
-            self.settled = len(self._ratios) == len(self._shares) and all(
-                max(map(abs, map(sub, ratios, own))) <= tolerance for ratios in self._ratios.values()
-            )
+            self.offer = state
         body = Sums(max(sent.degree, 1), weight, probes, *self._packed)
         # Both ends count the rounded total, so rounding loses no mass.
         self._sent = unpack_total(self.params, body)

@@ -43,10 +43,12 @@ MOST_SUMS = 10_000
 MOST_ASKED = 24
 PROBES = 3
 LEAST_EXPONENT = -200
+# With it every exponent packs to three bytes, so a payload's length says nothing of the measurements.
+BIAS = 1023
 
 Tag = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 Count = Annotated[int, Meta(ge=0, le=MOST_RECORDS)]
-Exponent = Annotated[int, Meta(ge=LEAST_EXPONENT, le=-LEAST_EXPONENT)]
+Exponent = Annotated[int, Meta(ge=BIAS + LEAST_EXPONENT, le=BIAS - LEAST_EXPONENT)]
 Probe = Annotated[float, Meta(ge=-(2.0**40), le=2.0**40)]
 Entry = int | Annotated[float, Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 Row = tuple[Entry, ...]
@@ -106,7 +108,7 @@ class Sums(_Array, tag=SUMS):
 
     `weight`, the 3 `probes` and `packed` add up all that the sender has offered in this epoch. `packed` is D_cons
     little-endian signed integers, `width_bytes` each, in the order of `estimators.sps.addends`. An entry of an A_j
-    stands for itself times 2^matrix_exponent, and an entry of a b_j for itself times 2^vector_exponent.
+    stands for itself times 2^(matrix_exponent − 1023), and one of a b_j for itself times 2^(vector_exponent − 1023).
     """
 
     degree: Annotated[int, Meta(ge=1, le=0xFFFF_FFFF)]
@@ -205,7 +207,7 @@ def width_bytes(bits: int, weight: float) -> int:
 
 
 def pack_total(params: SpsParams, weight: float, total: Floats) -> tuple[int, int, bytes]:
-    """The two exponents and the integers of `Sums`.
+    """The two exponents, biased, and the integers of `Sums`.
 
     With w bits in an integer, a part's exponent is the least e from −200 up for which its largest magnitude, times
     1 + 2^(1 − w), is below 2^(e + w − 1). It is 1 − w for a part that is all zeros. Halves round to even.
@@ -219,16 +221,17 @@ def pack_total(params: SpsParams, weight: float, total: Floats) -> tuple[int, in
     scaled = total * 2.0 ** -exponents[0]
     scaled[split:] = total[split:] * 2.0 ** -exponents[1]
     integers = np.rint(scaled).astype("<i8")
-    return exponents[0], exponents[1], integers.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
+    return BIAS + exponents[0], BIAS + exponents[1], integers.view(np.uint8).reshape(-1, 8)[:, :width].tobytes()
 
 
 def unpack_total(params: SpsParams, body: Sums) -> Total:
     """The numbers that a body stands for."""
     count = params.consensus_values
     width = len(body.packed) // count
+    unit = 2.0 ** (body.matrix_exponent - BIAS)
     # Read the eight bytes that end with each integer, and shift out those that came before it.
     words = np.ndarray(count, "<i8", bytes(8 - width) + body.packed, strides=(width,)) >> (64 - 8 * width)
-    sums = words * 2.0**body.matrix_exponent
+    sums = words * unit
     sums[count - params.m * params.dimension :] *= 2.0 ** (body.vector_exponent - body.matrix_exponent)
     # Integers wider than a float64's significand are no finer than it.
-    return Total(body.degree, body.weight, body.probes, sums, 2.0 ** (body.matrix_exponent + max(0, 8 * width - 50)))
+    return Total(body.degree, body.weight, body.probes, sums, unit * 2.0 ** max(0, 8 * width - 50))

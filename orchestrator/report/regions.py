@@ -50,7 +50,7 @@ def plot_regions(
     truth: Sequence[float] | None = None,
 ) -> Figure:
     """Labelled regions, one panel for each pair of parameters: by default all pairs of up to four, else neighbours."""
-    from matplotlib.figure import Figure
+    from orchestrator.report.sheet import Sheet
 
     count = len(next(iter(regions.values())).centre)
     names = names or [f"p{number + 1}" for number in range(count)]
@@ -59,7 +59,7 @@ def plot_regions(
         pairs = pairs[:MOST_PANELS] or [(0, 0)]
     columns = min(len(pairs), 3)
     rows = -(-len(pairs) // columns)
-    figure = Figure(figsize=(max(3.4 * columns, 5), 3.2 * rows + 0.4), layout="constrained")
+    figure = Sheet(figsize=(max(3.4 * columns, 5), 3.2 * rows + 0.4), layout="constrained")
     for place, (first, second) in enumerate(pairs):
         axes = figure.add_subplot(rows, columns, place + 1)
         draw_projection(axes, regions, first, second, truth)

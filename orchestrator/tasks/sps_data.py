@@ -109,21 +109,6 @@ def read(scenario: Scenario, network: Network) -> Dataset:
     return _from_table(table, network, str(response), names, scenario.id, scenario.intercept)
 
 
-def data_columns(scenario: Scenario, network: Network) -> tuple[dict[str, list[Any]], dict[str, Any]]:
-    """The user's records as one clean table, and the scenario keys with which that table replays the run."""
-    dataset = read(scenario, network)
-    regressors = dataset.names[scenario.intercept :]
-    response, id_column = "response", "node"
-    while {response, id_column} & {name.casefold() for name in regressors}:
-        response, id_column = response + "_", id_column + "_"
-    columns = {
-        id_column: [network.names[owner] for owner in dataset.owners],
-        **dict(zip(regressors, dataset.regressors.T[scenario.intercept :].tolist(), strict=True)),
-        response: dataset.measurements.tolist(),
-    }
-    return columns, {"response": response, "regressors": regressors or None, "id": id_column}
-
-
 def _columns(matrix: Any, pattern: str) -> dict[str, Any]:
     """An array's fields by name, or else its columns by number from 0."""
     array = np.asarray(matrix)

@@ -37,10 +37,10 @@ def test_flooding_finishes_when_long_payloads_would_not_get_through():
 )
 def test_traffic_and_stops_do_not_depend_on_the_measurements(params):
     def conduct(**data):
-        nodes = sps(params | data, nodes=12, mtu=60, loss=0.1).nodes
+        nodes = sps(params | data | {"bits": 16}, nodes=12, mtu=60, loss=0.1).nodes
         return [(n.ticks, n.payload_bytes_sent, n.payload_bytes_received, n.result["values_received"]) for n in nodes]
 
-    assert conduct() == conduct(noise="cauchy", truth=(1e6, -3, 0))
+    assert conduct() == conduct(noise="cauchy", truth=(1e6, -3, 0)) == conduct(truth=(0, 0, 0), variance=1e-20)
 
 
 @pytest.mark.parametrize("strategy", ["flooding", "consensus", "mixed"])
@@ -63,6 +63,15 @@ def test_total_loss_gives_no_answer_unless_the_run_is_truncated():
     assert {(node.outcome, node.result) for node in sps(nodes=4, loss=1).nodes} == {("timeout", None)}
     alone = sps({"strategy": "consensus", "rounds": 60, "truth": (1,), "variance": 0}, nodes=4, loss=1)
     assert [node.result["estimate"] for node in alone.nodes] == [pytest.approx([1], rel=1e-3)] * 4
+
+
+@pytest.mark.parametrize("strategy", ["consensus", "mixed"])
+@pytest.mark.parametrize("topology", [None, "path", "barbell", "star"])
+def test_averaging_stops_and_agrees_while_most_of_the_mass_is_in_flight(strategy, topology):
+    hardship = {"schedule": "poisson", "loss": 0.4, "delay": "0..1", "max_ticks": 1500}
+    result = sps({"strategy": strategy, "m": 3, "truth": (1,)}, nodes=12, topology=topology, **hardship)
+    assert result.ok
+    assert result.groups[0].agreeing == 12
 
 
 def test_a_restarted_node_brings_back_the_same_record():

@@ -12,7 +12,7 @@ from nodeagent.randomness import Random, word
 from nodeagent.wire import BadPayload, pack
 
 MIXED = SpsParams(strategy="mixed", m=2, dimension=1, rounds=3)
-SUMS = [1, 2, 1.0, [0.5] * 3, -14, -14, bytes(8)]
+SUMS = [1, 2, 1.0, [0.5] * 3, 1009, 1009, bytes(8)]
 
 
 def gossip(body):
@@ -84,7 +84,7 @@ def test_another_strategys_body_is_refused(strategy, own, other):
 
 
 counts, entries = st.integers(0, 10**6), st.floats(-1e30, 1e30) | st.integers(-(2**63), 2**64 - 1)
-tags, exponents = st.integers(0, 2**63 - 1), st.integers(-200, 200)
+tags, exponents = st.integers(0, 2**63 - 1), st.integers(823, 1223)
 records = st.tuples(
     st.just(0), counts, counts, st.tuples(tags), st.tuples(st.tuples(entries, entries)), st.lists(tags, max_size=3)
 )

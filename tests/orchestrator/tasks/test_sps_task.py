@@ -10,8 +10,7 @@ import pytest
 from scipy import stats
 
 from orchestrator import Scenario, run
-from orchestrator.networks import network_of
-from orchestrator.tasks.sps_data import data_columns, generate
+from orchestrator.tasks.sps_data import generate
 
 NAMED = nx.path_graph(["a", "b", "c", "d"])
 TABLE = "mote,x,t\na,0,1.1\nc,1,2.9\na,2,5.2\nb,3,NA\nc,4,9.3\nc,5,10.8\n"
@@ -99,16 +98,13 @@ def test_each_component_answers_for_its_own_rows(table):
     assert [node.result["estimate"][0] for node in result.nodes] == pytest.approx([3.15, 3.15, 23 / 3, 23 / 3])
 
 
-def test_arrays_frames_and_saved_columns_give_one_digest(survey):
+def test_arrays_and_frames_give_one_digest(survey):
     frame = pd.DataFrame(survey["data"])
-    scenario = Scenario("sps", **survey)
-    columns, keys = data_columns(scenario, network_of(scenario))
     forms = [
         {"data": frame},
         {"data": frame.to_records(index=False)},
         {"data": frame.to_numpy(), "response": 3, "regressors": [0, 1, 2]},
         {"data": None, "response": frame["zinc"].to_numpy(), "regressors": frame.to_numpy()[:, :3]},
-        {"data": columns, **keys},
     ]
     assert {sps(**survey | form).digest for form in forms} == {sps(**survey).digest}
 
