@@ -69,7 +69,8 @@ class Run(Feature):
         return ["run", self.protocol, "--json", *_words(self.settings(size, folder))]
 
     def work_printed(self, stdout, size, folder):
-        return sum(run["totals"]["deliveries"] for run in checked_runs(stdout, "preset" not in self.options))
+        (run,) = checked_runs(stdout, "preset" not in self.options)
+        return self.count(run["totals"]["deliveries"], size)
 
     def call(self, size, folder):
         return orchestrator.run(orchestrator.Scenario(self.protocol, **self.settings(size, folder)))
@@ -77,7 +78,10 @@ class Run(Feature):
     def work(self, returned, size, folder):
         for key in self.options.keys() & {"out", "trace"}:
             require((folder / self.options[key]).exists(), f"--{key} wrote nothing")
-        return checked(returned.to_dict(), "preset" not in self.options)["totals"]["deliveries"]
+        return self.count(checked(returned.to_dict(), "preset" not in self.options)["totals"]["deliveries"], size)
+
+    def count(self, deliveries: int, size: int) -> int:
+        return deliveries
 
 
 class Rounds(Run):
@@ -88,7 +92,10 @@ class Rounds(Run):
 
 
 class Dimension(Run):
-    counted = "floats"
+    counted, unit = "floats", "float delivered"
+
+    def count(self, deliveries, size):
+        return deliveries * size
 
     def settings(self, size, folder):
         return super().settings(20, folder) | {"params": {"rounds": 20, "dimension": size}}
@@ -105,11 +112,8 @@ class DataTable(Run):
     def settings(self, size, folder):
         return super().settings(20, folder)
 
-    def work_printed(self, stdout, size, folder):
-        return super().work_printed(stdout, size, folder) and size
-
-    def work(self, returned, size, folder):
-        return super().work(returned, size, folder) and size
+    def count(self, deliveries, size):
+        return size
 
 
 class Sweep(Run):
