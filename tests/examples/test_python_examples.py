@@ -4,6 +4,7 @@ from statistics import fmean
 import networkx as nx
 import pytest
 
+from nodeagent.randomness import Random, derive
 from orchestrator import Scenario, run
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -32,3 +33,11 @@ def test_the_tree_counts_each_component_under_faults(seed, schedule):
 def test_the_default_tick_limit_allows_for_a_protocols_rounds():
     result = run(Scenario(PUSH_SUM, nodes=2, params={"rounds": 2500}, engine="simulator"))
     assert [node.outcome for node in result.nodes] == ["stopped", "stopped"]
+
+
+def test_the_manuals_protocol_finds_the_smallest_draw(tmp_path):
+    manual = (EXAMPLES.parent / "docs" / "protocols.md").read_text()
+    (file := tmp_path / "smallest.py").write_text(manual.split("```python\n")[1].split("```")[0])
+    result = run(Scenario(f"{file}:Smallest", nodes=10, loss=0.2, engine="simulator"))
+    draws = [Random(derive(1, 0, station)).exponential(2**34) / 2**34 for station in range(1, 11)]
+    assert [node.result["smallest"] for node in result.nodes] == pytest.approx([min(draws)] * 10, rel=0.01)

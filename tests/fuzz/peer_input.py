@@ -3,12 +3,11 @@
 
 `test_peer_input.py` runs these targets on seeded inputs. For a coverage-guided search, install atheris and run
 
-    python tests/fuzz/peer_input.py -max_total_time=600
+    python tests/fuzz/peer_input.py CORPUS_FOLDER -max_total_time=600
 """
 
 import contextlib
 import sys
-import tempfile
 import warnings
 from functools import cache
 from pathlib import Path
@@ -116,11 +115,11 @@ def target(data):
 
 
 if FUZZING:
-    with tempfile.TemporaryDirectory() as corpus:
-        for first in range(2 * len(SCENARIOS)):
-            sound = honest(first // 2, first % 2)
-            for count in 1, 4, len(sound):
-                body = b"".join(bytes([len(each)]) + each for each in sound[:count])
-                Path(corpus, f"{first}-{count}").write_bytes(bytes([first]) + body)
-        atheris.Setup([*sys.argv, "-timeout=10", "-rss_limit_mb=1024", corpus], target)
-        atheris.Fuzz()
+    (corpus := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
+    for first in range(2 * len(SCENARIOS)):
+        sound = honest(first // 2, first % 2)
+        for count in 1, 4, len(sound):
+            body = b"".join(bytes([len(each)]) + each for each in sound[:count])
+            (corpus / f"{first}-{count}").write_bytes(bytes([first]) + body)
+    atheris.Setup([*sys.argv, "-timeout=20", "-rss_limit_mb=1024"], target)
+    atheris.Fuzz()
