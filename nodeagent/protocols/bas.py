@@ -145,7 +145,9 @@ class Bas(HorizonProtocol):
             miss = max([abs(self.size * value - count * whole) for value, count in zip(ones, self.counts, strict=True)])
             if miss * joint.ONE < joint.TOLERANCE * whole:
                 return
-        if weight > 0 and (found := joint.decode([(value << 32) // whole for value in ones], self.params.max_size)):
+        found = weight > 0 and joint.decode([(value << 32) // whole for value in ones], self.params.max_size)
+        # Ratios of small integers fit some size whatever the network's is. Rounding must be far below the tolerance.
+        if found and 16 * found[0] * len(self.ports) <= weight:
             self.size, self.counts = found
             self.digest = crc32(struct.pack(f">{len(held)}I", self.size, *self.counts))
             self.estimate = self.size

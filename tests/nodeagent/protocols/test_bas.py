@@ -89,6 +89,13 @@ def test_a_node_is_exact_or_has_no_answer(seed):
         assert (each.result and each.result["size"]) in ((size, None) if starved else (size,))
 
 
+@pytest.mark.parametrize("bits", [1, 2, 3])
+def test_rounding_cannot_pass_for_a_size(bits):
+    # Two nodes pass the same few units back and forth, and so agree on whatever rounding has made of the ratios.
+    for seed in range(30):
+        assert sizes(simulate(nodes=2, seed=seed, params={"bits": bits}, max_ticks=30)) <= {2, None}
+
+
 @pytest.mark.parametrize("schedule", ["phased", "sync", "poisson"])
 @pytest.mark.parametrize("topology", ["path", "ring", "star", "grid", "barbell", "complete"])
 def test_every_topology_is_exact_at_30_percent_loss(topology, schedule):
