@@ -10,6 +10,8 @@ from nodeagent.control import Keys
 
 # How long a blocked agent goes without looking at its control channel.
 PATIENCE_MS = 500
+# A connection waits in its listener's backlog until that node is forked, which in a large run takes minutes.
+HANDSHAKE_MS = 3_600_000
 # ZeroMQ cuts a link for good on a frame past this size. Lesser oversized frames are dropped and counted.
 MAX_FRAME_BYTES = 16 * wire.MAX_PAYLOAD_BYTES
 
@@ -47,6 +49,7 @@ class Sockets:
             socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
             # This holds for links that the far end closes. `close` sets its own.
             socket.setsockopt(zmq.LINGER, 0)
+            socket.setsockopt(zmq.HANDSHAKE_IVL, HANDSHAKE_MS)
         self.inbox.setsockopt(zmq.RECONNECT_IVL, 10)
         self.inbox.setsockopt(zmq.RECONNECT_IVL_MAX, PATIENCE_MS)
         # In this order, so that a neighbour that has seen our own topic is sending us its broadcasts too.
@@ -71,6 +74,8 @@ class Sockets:
             while subscription not in self._subscribed:
                 self._note(self.out.recv())
         except zmq.Again:
+            # After a reconnection the inbox subscribes again only once it is used, and that neighbour may wait for it.
+            self.inbox.poll(0)
             return False
         return True
 

@@ -122,8 +122,12 @@ class Fleet:
                     self._lose(host, repr(error))
                 await self._stop.wait()
             finally:
-                closing = (self._call(host, relay.close) for host in self.alive)
-                await first_of(asyncio.gather(*closing, return_exceptions=True), asyncio.sleep(SILENCE_S / 2))
+                await all_of(map(self._dismiss, self.alive))
+
+    async def _dismiss(self, host: Host) -> None:
+        # A host that does not hear this cleans up when its lease runs out.
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(self._call(host, relay.close), SILENCE_S)
 
     async def _call(self, host: Host, function: Callable[..., Awaitable[Value]], *arguments: Any) -> Value:
         answers: dict[str, Value] = await self.site.client.run(function, self.token, *arguments, workers=[host.worker])

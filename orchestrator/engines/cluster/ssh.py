@@ -96,12 +96,12 @@ class Login:
             problem = f"could not start its Dask worker ({said}): check its installation and its firewall"
         raise ScenarioError(f"host {self.name} {problem}")
 
-    async def close(self, patiently: bool) -> None:
+    async def close(self, within_s: float) -> None:
         """The end of its input ends the worker, which cleans up before ssh returns."""
         self._beating.cancel()
         self._stdin.close()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._process.wait(), SILENCE_S / 2 if patiently else 0)
+            await asyncio.wait_for(self._process.wait(), within_s)
         with contextlib.suppress(ProcessLookupError):
             self._process.terminate()
         await self._process.wait()
@@ -173,7 +173,7 @@ async def over_ssh(scenario: Scenario) -> AsyncIterator[Site]:
 
     async def log_out() -> None:
         lost = {host.login for host in hosts if host.lost}
-        await asyncio.gather(*(login.close(login.joined and login.name not in lost) for login in logins))
+        await asyncio.gather(*(login.close(0 if login.name in lost else SILENCE_S / 2) for login in logins))
 
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_own_dask())

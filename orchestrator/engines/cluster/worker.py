@@ -11,6 +11,7 @@ import sys
 
 import msgspec
 from dask.system import CPU_COUNT
+from distributed.comm.addressing import unparse_host_port
 
 from orchestrator.engines.cluster import relay
 from orchestrator.engines.cluster.daemons import Worker
@@ -41,9 +42,8 @@ async def _serve() -> None:
         invitation = await invited
         worker = await Worker(
             invitation.scheduler,
-            host=invitation.address,
+            host=f"tls://{unparse_host_port(invitation.address, 0)}",
             name=invitation.address,
-            protocol="tls",
             security=SharedKey(invitation.pem),
             nthreads=CPU_COUNT,
             memory_limit=0,

@@ -132,7 +132,9 @@ class Lan:
         config = self.folder / f"sshd_{host.name}"
         config.write_text(
             f"ListenAddress {host.address}\nHostKey {self.folder}/host_key\nPidFile /run/sshd.pid\nStrictModes no\n"
-            f"AuthorizedKeysFile {self.folder}/user_key.pub\nPasswordAuthentication no\nSetEnv TMPDIR={host.tmp}\n"
+            f"AuthorizedKeysFile {self.folder}/user_key.pub\nPasswordAuthentication no\n"
+            # An empty home, so that none of the real user's login scripts runs.
+            f"SetEnv TMPDIR={host.tmp} HOME={self.home}\nPermitUserRC no\n"
         )
         # These mounts are the host's own.
         host.shell(f"mount -t tmpfs none {self.home} && mount -t tmpfs none /run && mkdir /run/sshd")

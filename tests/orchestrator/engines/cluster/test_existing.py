@@ -1,5 +1,6 @@
 """A Dask cluster that is already running, here on loopback. These need no root."""
 
+import logging
 import os
 import socket
 import subprocess
@@ -94,6 +95,16 @@ def test_hosts_end_the_agents_of_a_launcher_that_was_killed(client, tmp_path, wa
     client.run(set_lease, relay.LEASE_S)
     assert len(started) == 8
     assert not psutil.wait_procs(started, 20)[1]
+
+
+def test_a_client_lends_its_certificates_and_a_dead_scheduler_ends_the_run():
+    secure = {"processes": False, "protocol": "tls", "security": True, "silence_logs": logging.CRITICAL, **LOOPBACK}
+    with LocalCluster(n_workers=1, **secure) as cluster, Client(cluster, set_as_default=False) as client:
+        assert [node.host for node in run(Scenario(nodes=2, scheduler=client)).nodes] == ["127.0.0.1"] * 2
+        endless = Scenario(nodes=2, scheduler=client, clock="real", min_ticks=10_000)
+        result = run(endless, lambda progress: progress.tick and cluster.close())
+    assert [node.outcome for node in result.nodes] == ["failed"] * 2
+    assert "host 127.0.0.1 was lost" in result.nodes[0].error
 
 
 def test_a_scheduler_that_is_not_there_is_bad_input(monkeypatch):

@@ -60,6 +60,15 @@ def test_a_connection_that_is_made_again_is_not_passed_over(node):
             node.check_links()
 
 
+def test_a_node_that_waits_for_a_neighbour_still_subscribes_to_a_restarted_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    endpoint = "ipc://restarts"
+    with contextlib.closing(Sockets(2, [], [endpoint])) as waiting:
+        for station in 1, 3:
+            with contextlib.closing(Sockets(station, [Listener(endpoint)], [])) as life:
+                assert any(life.has_subscribed(2) or waiting.has_subscribed(9) for _ in range(20))
+
+
 def test_closing_waits_for_all_that_was_sent():
     sender = Sockets(1, [Listener("tcp://127.0.0.1:0")], [], KEYS)
     with neighbour(sender) as receiver:
