@@ -82,31 +82,37 @@ class Ledger:
 
     def settle(self, now: int, estimate: float | None) -> None:
         """Count and digest the payloads since the last call, and note a change of estimate."""
-        counts, sent, received, mtu = self.counts, self.sent, self.received, self._mtu_bytes
+        counts, sent, received = self.counts, self.sent, self.received
         if estimate != self._estimate:
             self._estimate = estimate
-            self._estimates.extend((now / TICK, math.nan if estimate is None else estimate))
+            self._estimates.append(now / TICK)
+            self._estimates.append(math.nan if estimate is None else estimate)
         if not (sent or received):
             return
         self._hash.update(seal((received, sent)))
+        if self._mtu_bytes:
+            counts.frames_heard += self._extra_frames(received)
+            counts.frames_sent += self._extra_frames(sent)
         if received:
-            payloads = received[1::2]
-            length = sum(map(len, payloads))
-            counts.deliveries += len(payloads)
-            counts.payload_bytes_received += length
-            counts.bytes_heard += length
-            counts.frames_heard += sum(frame_count(len(p), mtu) for p in payloads) if mtu else len(payloads)
+            counts.deliveries += len(received) >> 1
+            counts.payload_bytes_received += len(b"".join(received[1::2]))
             received.clear()
         if sent:
-            payloads = sent[1::2]
-            counts.transmissions += len(payloads)
-            counts.payload_bytes_sent += sum(map(len, payloads))
-            counts.frames_sent += sum(frame_count(len(p), mtu) for p in payloads) if mtu else len(payloads)
-            self._traffic.extend((now // TICK, counts.payload_bytes_sent))
+            counts.transmissions += len(sent) >> 1
+            counts.payload_bytes_sent += len(sent[1] if len(sent) == 2 else b"".join(sent[1::2]))
+            self._traffic.append(now // TICK)
+            self._traffic.append(counts.payload_bytes_sent)
             sent.clear()
+
+    def _extra_frames(self, log: list[Any]) -> int:
+        """Those after each payload's first, which `outcome` adds."""
+        return sum(frame_count(len(payload), self._mtu_bytes) - 1 for payload in log[1::2])
 
     def outcome(self, station: int, ending: Ending, ended_at: int, **details: Any) -> Outcome:
         self._hash.update(seal((ending, ended_at)))
+        self.counts.frames_sent += self.counts.transmissions
+        self.counts.frames_heard += self.counts.deliveries
+        self.counts.bytes_heard += self.counts.payload_bytes_received
         return Outcome(
             station,
             ending,

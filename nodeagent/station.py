@@ -58,30 +58,36 @@ class Station:
         random = Random(derive(setup.seed, links.PROTOCOL_STREAM, self.number))
         self.protocol, self._decode = loaded.build(plan, tuple(self._up), random)
 
-    def accept(self, envelope: Envelope) -> None:
-        """Take in an envelope. Those of one sender must come in the order that it sent them."""
+    def accept(self, envelope: Envelope, trusted: bool = False) -> None:
+        """Take in an envelope. Those of one sender must come in the order that it sent them.
+
+        One that is `trusted` comes straight from another station, so only a faulty link can have damaged it.
+        """
         peer, time = self.peers.get(envelope.sender), envelope.time
         if peer is None or not peer.start <= time < self.end:
             # A process that waits to start also hears its neighbours' earlier lives.
-            self.ledger.counts.bad_frames += not any(
-                life.station == envelope.sender for port in self._plan.ports for life in port.lives
-            )
+            lives = (life.station for port in self._plan.ports for life in port.lives)
+            self.ledger.counts.bad_frames += peer is None and envelope.sender not in lives
             return
+        payload, inbox = envelope.payload, self._inbox
         if self._plain and not envelope.flags:
             peer.promise = peer.next_wake = envelope.promise
+            if payload is None:
+                return
+            if peer.channel is None and (
+                trusted
+                or (len(payload) < SLOT_BYTES and crc32(payload) == envelope.check and len(inbox.waiting) < inbox.slots)
+            ):
+                # What `add` would do, without the cost of a call on the path that nearly every payload takes.
+                inbox.waiting.append(((time + 1) * inbox.stride + peer.port, peer, envelope, payload, None, 0))
+                return
         else:
             peer.note(envelope)
             self._any_failed |= peer.failed_at < NEVER
             if self._quiescence and envelope.rest:
                 self._quiescence.hear(peer.station, time, envelope.rest)
-        payload, inbox = envelope.payload, self._inbox
-        if payload is None:
-            return
-        ordinary = self._plain and peer.channel is None and len(payload) < SLOT_BYTES
-        if ordinary and crc32(payload) == envelope.check and len(inbox.waiting) < inbox.slots:
-            # What `add` would do, without the cost of a call on the path that nearly every payload takes.
-            inbox.waiting.append(((time + 1) * inbox.stride + peer.port, peer, envelope, payload, None, 0))
-            return
+            if payload is None:
+                return
         arrival = inbox.add(peer, envelope, payload)
         if self.gone:
             # It will not wake again, and a neighbour beyond a partition may send for a long time yet.
@@ -148,9 +154,11 @@ class Station:
                     )
                     self._asked |= not (self._paused or envelope.flags & DONE)
                 else:
-                    log += peer.port, payload
+                    port = peer.port
+                    log.append(port)
+                    log.append(payload)
                     try:
-                        answer = receive(peer.port, decode(payload))
+                        answer = receive(port, decode(payload))
                     except BadPayload:
                         del log[-2:]
                         inbox.drop(arrival, "malformed")
@@ -241,8 +249,8 @@ class Station:
                 self._go(LEFT)
         # Only the last envelope of a wake, which goes to everyone, moves the promise on.
         last = sends.pop()[1] if sends and sends[-1][0] is None else None
-        for port, payload in sends:
-            send(port, payload, now, now, self._done)
+        if sends:
+            self._out.send_all(sends, now, self._done)
         send(None, last, now, self._next_wake, self._done | self.gone)
         self.ledger.settle(now, protocol.estimate)
 

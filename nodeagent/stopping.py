@@ -54,7 +54,7 @@ class GaveUp(_Message, tag=GAVE_UP):
     """Part of the network has left, so the rest can reach no answer."""
 
 
-_ANY_MESSAGE = Gossip | Done | GaveUp
+_read_message = wire.reader(Gossip | Done | GaveUp)
 
 
 class HorizonProtocol(Protocol):
@@ -97,7 +97,7 @@ class HorizonProtocol(Protocol):
 
     @classmethod
     def decode(cls, params: Any, payload: bytes) -> Any:
-        message = wire.unpack(payload, _ANY_MESSAGE)
+        message = _read_message(payload)
         if type(message) is Gossip:
             message.body = cls.decode_body(params, wire.unpack(bytes(message.body), cls.Body))
         return message

@@ -1,14 +1,17 @@
 """A station's way out: it puts payloads in envelopes, and counts what it sends."""
 
+from collections import Counter
 from collections.abc import Iterable
 from zlib import crc32
 
-from nodeagent import wire
+from nodeagent.inbox import SLOT_BYTES, SLOTS_PER_PORT
 from nodeagent.ledger import Ledger, Passage
 from nodeagent.links import Peer
 from nodeagent.plan import Plan, Setup
 from nodeagent.quiescence import Quiescence
-from nodeagent.wire import ANSWER, EVERYONE, MAX_PAYLOAD_BYTES, VERSION, Envelope
+from nodeagent.wire import ANSWER, EVERYONE, MAX_PAYLOAD_BYTES, VERSION, Envelope, socket_bytes
+
+SLOTS_PER_WAKE = SLOTS_PER_PORT // 8
 
 
 class Transmitter:
@@ -42,8 +45,17 @@ class Transmitter:
             to, copies = (EVERYONE, len(alive)) if port is None else (alive[port].station, 1)
             rest = self._quiescence.rest if self._quiescence else None
             envelope = Envelope(to, VERSION, self._number, now, promise, flags, serial, check, payload, rest)
-            ledger.counts.wire_bytes += wire.socket_bytes(envelope) * copies
+            ledger.counts.wire_bytes += socket_bytes(envelope) * copies
             self.envelopes.append(envelope)
+
+    def send_all(self, sends: list[tuple[int | None, bytes]], now: int, flags: int) -> None:
+        """Payloads of one wake, which leave the promise where it is. They may not flood a neighbour's inbox."""
+        slots: Counter[int | None] = Counter()
+        for port, payload in sends:
+            self.send(port, payload, now, now, flags)
+            slots[port] += 1 + len(payload) // SLOT_BYTES
+            if slots[port] > SLOTS_PER_WAKE:
+                raise ValueError(f"one wake may send a port {SLOTS_PER_WAKE:,} payloads at most, or fewer large ones")
 
     def _follow(self, ports: Iterable[int], payload: bytes, now: int, flags: int) -> None:
         """Account for the ports with nobody behind them, and expect answers from the others."""

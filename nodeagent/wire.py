@@ -1,7 +1,7 @@
 """The bytes on a link: a payload, which a radio would carry, inside an envelope, which only the emulator needs."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from types import MappingProxyType
 from typing import Annotated, Any, Final, Literal
 
@@ -69,25 +69,38 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a message cannot hold a {type(value).__name__}: use numbers, bytes, text, lists and dicts")
 
 
+# With no hook it never calls back into Python, so threads can share it.
+_pack_plain: Callable[[Any], bytes] = msgpack.Packer().pack
+_unpack_any = partial(msgpack.unpackb, use_list=False, strict_map_key=False, object_hook=MappingProxyType)
+
+
 def pack(message: Any) -> bytes:
     """A message as a payload. numpy values become numbers and lists."""
+    try:
+        return _pack_plain(message)
+    except TypeError:
+        pass
     payload: bytes = msgpack.packb(message, default=_plain)
     return payload
 
 
-_reader = cache(msgspec.msgpack.Decoder)
+@cache
+def reader(shape: Any) -> Callable[[bytes], Any]:
+    """`unpack` for one shape. Keeping it saves looking the shape up, which takes longer than reading a payload."""
+    decode = _unpack_any if shape is Any else msgspec.msgpack.Decoder(shape).decode
+
+    def read(payload: bytes) -> Any:
+        try:
+            return decode(payload)
+        except (ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
+            raise BadPayload(str(error) or type(error).__name__) from None
+
+    return read
 
 
 def unpack(payload: bytes, shape: Any = Any) -> Any:
     """A payload as a message of the type `shape`. With no shape, lists come back as tuples and dicts read-only."""
-    # Outside the `try`: a shape that msgspec cannot read is the protocol's mistake, not the peer's.
-    reader = None if shape is Any else _reader(shape)
-    try:
-        if reader:
-            return reader.decode(payload)
-        return msgpack.unpackb(payload, use_list=False, strict_map_key=False, object_hook=MappingProxyType)
-    except (ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
-        raise BadPayload(str(error) or type(error).__name__) from None
+    return reader(shape)(payload)
 
 
 def plain_result(result: dict[str, Any] | None) -> dict[str, Any] | None:

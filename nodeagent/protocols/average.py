@@ -6,6 +6,7 @@ under any schedule, loss or delay. A node that has to wait repeats its last two 
 """
 
 import struct
+from functools import cache
 from math import fsum, hypot
 from operator import mul
 from typing import Annotated, Any
@@ -20,15 +21,22 @@ from nodeagent.wire import U32
 Vector = tuple[float, ...]
 Share = tuple[int, int, Vector, Vector]
 _BODY = tuple[U32, U32, bytes]
+_read_body = wire.reader(_BODY)
 _LARGEST = 1e300
+
+
+@cache
+def _layouts(dimension: int) -> dict[int, struct.Struct]:
+    """For one vector and for two, by their length in bytes."""
+    return {8 * count: struct.Struct(f"<{count}d") for count in (dimension, 2 * dimension)}
 
 
 def _share(params: Any, body: tuple[int, int, bytes]) -> Share:
     step, degree, vectors = body
     dimension = params.dimension
-    if len(vectors) != 8 * dimension and len(vectors) != 16 * dimension:
+    if (layout := _layouts(dimension).get(len(vectors))) is None:
         raise wire.BadPayload("the vector has the wrong length")
-    values = struct.unpack(f"<{len(vectors) // 8}d", vectors)
+    values = layout.unpack(vectors)
     if not hypot(*values) < _LARGEST:
         raise wire.BadPayload("the vector is too large to add, or not a number")
     return step, degree, values[:dimension], values[dimension:]
@@ -40,7 +48,7 @@ class _Metropolis(Protocol):
         dimension: Annotated[int, msgspec.Meta(ge=1, le=50_000)] = 1
 
     def begin(self) -> None:
-        self._layout = struct.Struct(f"<{self.params.dimension}d")
+        self._layout = _layouts(self.params.dimension)[8 * self.params.dimension]
         self._step = 0
         self._value: Vector = tuple(self.data)
         self._packed, self._earlier = self._layout.pack(*self._value), b""
@@ -74,7 +82,7 @@ class _Metropolis(Protocol):
             weights = [1 / (1 + max(len(self.ports), self._degrees[port])) for port in self.ports]
             self._weights = [1 - fsum(weights), *weights]
         weights = self._weights
-        columns = zip(self._value, *map(self._current.__getitem__, self.ports), strict=True)
+        columns = zip(self._value, *map(self._current.__getitem__, self.ports))  # noqa: B905
         # fsum rounds once, so the result is the same on every CPU and Python version.
         self._value = tuple([fsum(map(mul, weights, column)) for column in columns])
         self._packed, self._earlier = self._layout.pack(*self._value), self._packed
@@ -87,7 +95,7 @@ class Average(_Metropolis):
 
     @classmethod
     def decode(cls, params: Any, payload: bytes) -> Share:
-        return _share(params, wire.unpack(payload, _BODY))
+        return _share(params, _read_body(payload))
 
     start = _Metropolis.begin
     receive = _Metropolis.absorb  # type: ignore[assignment]

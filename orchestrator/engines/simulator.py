@@ -1,7 +1,7 @@
 """All the stations in this process, stepped in the order of virtual time."""
 
 import time
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 
 from nodeagent.loading import Loaded
 from nodeagent.station import Station
@@ -29,27 +29,40 @@ class Simulator(Engine):
 
 def _drive(stations: dict[int, Station], answers: bool, watch: Watch) -> None:
     audiences = {number: [stations[peer] for peer in station.peers] for number, station in stations.items()}
-    queue = [(station.next_time, number) for number, station in stations.items()]
-    heapify(queue)
+    # Who is due at each time. In lock step all share one entry, which saves most of the heap's work.
+    due: dict[int, list[Station]] = {}
+    times: list[int] = []
+
+    def schedule(station: Station) -> None:
+        if (others := due.get(station.next_time)) is None:
+            due[station.next_time] = [station]
+            heappush(times, station.next_time)
+        else:
+            others.append(station)
+
+    for station in stations.values():
+        schedule(station)
     steps, watched = 0, time.perf_counter()
-    while queue:
-        now, number = heappop(queue)
-        station = stations[number]
-        if station.next_time != now:
-            continue
-        for envelope in station.step():
-            for receiver in (stations[envelope.to],) if envelope.to else audiences[number]:
+    while times:
+        now = heappop(times)
+        for station in due.pop(now):
+            if station.next_time != now:
+                continue
+            for envelope in station.step():
+                audience = (stations[envelope.to],) if envelope.to else audiences[station.number]
                 if answers:
-                    due = receiver.next_time
-                    receiver.accept(envelope)
-                    if receiver.next_time < due:
-                        heappush(queue, (receiver.next_time, receiver.number))
+                    for receiver in audience:
+                        before = receiver.next_time
+                        receiver.accept(envelope, True)
+                        if receiver.next_time < before:
+                            schedule(receiver)
                 else:
-                    receiver.accept(envelope)
-        if station.outcome is None:
-            heappush(queue, (station.next_time, number))
-        steps += 1
-        if not steps & 63 and time.perf_counter() > watched + WATCH_EVERY_S:
-            ended = sum(other.ending is not None for other in stations.values())
-            watch(Progress(len(stations), ended, len(stations), now // TICK))
-            watched = time.perf_counter()
+                    for receiver in audience:
+                        receiver.accept(envelope, True)
+            if station.outcome is None:
+                schedule(station)
+            steps += 1
+            if not steps & 15 and time.perf_counter() > watched + WATCH_EVERY_S:
+                ended = sum(other.ending is not None for other in stations.values())
+                watch(Progress(len(stations), ended, len(stations), now // TICK))
+                watched = time.perf_counter()

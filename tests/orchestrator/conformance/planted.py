@@ -18,8 +18,8 @@ PROGRAMS = {
         "ems",
         "P2",
         STOPPING,
-        "payload, _ANY_MESSAGE",
-        "payload * (payload < b'\\xa0'), _ANY_MESSAGE",
+        "= _read_message(payload)",
+        "= _read_message(payload * (payload < b'\\xa0'))",
     ),
     "ignores_padding": ("ems", "P3", "nodeagent.bitfields", "if packed & ((1 << padding) - 1):", "if False:"),
     "dies_of_bad_input": ("bas", "P3", STDIO, "except BadPayload:", "except KeyError:"),
@@ -77,6 +77,8 @@ AGENTS = {
     "stops_when_late": ("ems", "T7", STATION, "life.start + NOTICE + 1", "0"),
     "built_in_stops_early": PROGRAMS["stops_early"],
 }
+# No bug, but a choice that the specification leaves open.
+CHOICES = {"lists_no_ranks": ("sps", None, FLOODING, "ranks = self._ranks()", "ranks = []")}
 
 
 def plant(module, sound, faulty):
@@ -91,8 +93,8 @@ def plant(module, sound, faulty):
 
 
 if __name__ == "__main__":
-    plant(*(PROGRAMS | AGENTS)[sys.argv[1]][2:])
-    if sys.argv[1] in PROGRAMS:
+    plant(*(PROGRAMS | AGENTS | CHOICES)[sys.argv[1]][2:])
+    if sys.argv[1] not in AGENTS:
         importlib.import_module(STDIO).serve()
     else:
         importlib.import_module("nodeagent.__main__").main()
