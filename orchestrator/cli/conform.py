@@ -1,6 +1,7 @@
 """`gossiplab conform`."""
 
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -42,7 +43,16 @@ def command(protocols: tuple[str, ...], junit: Path | None, program: tuple[str, 
     from orchestrator.conformance import verdicts
     from orchestrator.conformance.suite import Subject, conform
 
-    found = asyncio.run(conform(Subject(program or None), list(dict.fromkeys(protocols or PROTOCOLS))))
+    with asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        testing = loop.create_task(conform(Subject(program or None), list(dict.fromkeys(protocols or PROTOCOLS))))
+        # As a cancellation, however often it comes, a signal cannot land in the middle of the clean-up.
+        for number in signal.SIGINT, signal.SIGTERM:
+            loop.add_signal_handler(number, testing.cancel)
+        try:
+            found = loop.run_until_complete(testing)
+        except asyncio.CancelledError:
+            return 130
     if junit:
         verdicts.write_junit(found, junit)
     verdicts.show(found, Console(width=None if sys.stdout.isatty() else 120))

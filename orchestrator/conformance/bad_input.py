@@ -67,6 +67,7 @@ async def bad_frames(talk: Talk) -> None:
         "a frame cut short": msgpack.packb(good)[:-3],
         "a frame with a byte after it": msgpack.packb(good) + b"\0",
         "version 2": msgpack.packb(good._replace(version=2)),
+        "a sender that is no neighbour": msgpack.packb(good._replace(sender=99)),
         "a negative time": msgpack.packb(good._replace(time=-1)),
         "a payload of 1 MiB and a byte": msgpack.packb(good._replace(payload=bytes(MAX_PAYLOAD_BYTES + 1))),
         "a payload that claims 4 GiB": msgpack.packb(good._replace(payload=None))[:-2] + b"\xc6\xff\xff\xff\xff",

@@ -8,7 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from orchestrator.conformance.golden import packed, unpacked, vectors
-from orchestrator.conformance.talk import LOW, OTHER, OWN, SHARED, Case, Gossip, Heard, Message, Speaker, Talk, case
+from orchestrator.conformance.talk import OTHER, OWN, SHARED, Case, Gossip, Heard, Message, Speaker, Talk, case
 
 CASES: list[Case] = []
 SIZES = {OWN: 1, SHARED: 37, OTHER: 113}
@@ -187,5 +187,7 @@ async def mass(talk: Talk) -> None:
     await talk.gossip(_leaving(talk, held), talk.say(1, OWN, digest=None))
     talk.expect("B6", "with one average halfway between two counts", digest=None, calm=0)
     talk.expect("H4", "after losing its answer", generation=generation + 1)
-    await talk.gossip(*talk.all_say(digest=None, tag=LOW))
-    talk.expect("H4", "after finding an answer where it had none", generation=generation + 1, digest=bas.digest(SHARED))
+    for weight, digest in (31, None), (32, bas.digest(OWN)):
+        await talk.gossip(_leaving(talk, bas.holdings(OWN, Fraction(weight, 2 ** bas.params["bits"]))))
+        talk.expect("B3", f"with the averages of one node, at degree 2 and a weight of {weight}", digest=digest)
+    talk.expect("H4", "after finding an answer where it had none", generation=generation + 1)

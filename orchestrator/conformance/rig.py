@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import subprocess
 import sys
 from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
@@ -22,9 +23,9 @@ Value = TypeVar("Value")
 class Rig:
     """One agent process, which lives one life for each case."""
 
-    def __init__(self, process: asyncio.subprocess.Process, patience_s: float) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, guard: subprocess.Popen[bytes], patience_s: float) -> None:
         self.reports: asyncio.Queue[Any] = asyncio.Queue()
-        self._process, self._patience_s = process, patience_s
+        self._process, self._guard, self._patience_s = process, guard, patience_s
         self._tail = b""
         self._reporting = asyncio.create_task(self._read_reports())
         self._logging = asyncio.create_task(self._read_log())
@@ -32,11 +33,12 @@ class Rig:
     @classmethod
     async def start(cls, command: Sequence[str], patience_s: float) -> "Rig":
         pipe, environment = asyncio.subprocess.PIPE, os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        # In a session of its own, Ctrl-C reaches only the suite, which then ends it in order.
+        # The guard kills its process group when its input ends, so even an agent that is stuck dies with the suite.
+        guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=pipe, process_group=0)
         process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+            *command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, process_group=guard.pid
         )
-        return cls(process, patience_s)
+        return cls(process, guard, patience_s)
 
     def order(self, **message: Any) -> None:
         assert self._process.stdin
@@ -80,8 +82,8 @@ class Rig:
 
     async def close(self) -> None:
         """Kill the agent. Its program dies with it, and the end of their shared standard error shows when."""
-        with contextlib.suppress(ProcessLookupError):
-            self._process.kill()
+        if self._guard.returncode is None:
+            self._guard.communicate()
         reaping = asyncio.create_task(self._process.wait())
         await asyncio.wait((reaping, self._logging), timeout=REAP_S)
         for task in reaping, self._logging, self._reporting:

@@ -1,3 +1,7 @@
+import os
+import select
+import signal
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -44,3 +48,17 @@ def test_bad_input_is_one_line(gossiplab, arguments, cause):
     assert done.returncode == 2
     (line,) = done.stderr.splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_a_signal_ends_even_a_program_that_hangs(tmp_path, number, status):
+    os.mkfifo(alive := tmp_path / "alive")
+    program = "sh", "-c", 'exec 3> "$0"; echo up >&3; sleep 600'
+    command = [sys.executable, "-m", "orchestrator", "conform", "--protocol", "ems", "--", *program, alive]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as suite, alive.open() as pipe:
+        assert pipe.readline() == "up\n"
+        suite.send_signal(number)
+        # The pipe ends once the program and its child have gone, and the agent alone would wait 20 s to end them.
+        assert select.select([pipe], [], [], 15)[0]
+        assert pipe.read() == ""
+        assert (suite.communicate()[1], suite.returncode) == (b"", status)

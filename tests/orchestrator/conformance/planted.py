@@ -10,10 +10,11 @@ STOPPING, STDIO = "nodeagent.stopping", "nodeagent.stdio"
 EMS, BAS = "nodeagent.protocols.ems", "nodeagent.protocols.bas"
 SPS, FLOODING, SPS_WIRE = "nodeagent.protocols.sps", "nodeagent.protocols.sps_flooding", "nodeagent.protocols.sps_wire"
 WIRE, STATION, AGENT = "nodeagent.wire", "nodeagent.station", "nodeagent.agent"
+PADDED = r"it[:1] + b'\xcc' + it[1:]"
 
 # By name: the protocol, the requirement that it breaks, the module, the sound text and the faulty one.
 PROGRAMS = {
-    "pads_integers": ("ems", "P1", WIRE, "    return payload\n", "    return payload[:1] + b'\\xcc' + payload[1:]\n"),
+    "pads_integers": ("ems", "P1", STDIO, "= node.outbox, []", f"= [(to, {PADDED}) for to, it in node.outbox], []"),
     "needs_short_forms": (
         "ems",
         "P2",

@@ -1,6 +1,7 @@
 import importlib.util
 import re
 import runpy
+import shlex
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import psutil
 import pytest
 import pytest_asyncio
 
+from orchestrator import Scenario, run
 from orchestrator.conformance import golden, suite
 from orchestrator.conformance.requirements import TITLES, Stalled
 from orchestrator.conformance.suite import PROTOCOLS, Lane, Subject, cases_of, conform
@@ -64,6 +66,20 @@ async def test_a_planted_bug_is_caught_by_the_requirement_that_it_breaks(name):
         await lane.close()
     assert requirement in [breach.requirement for breach in breaches], breaches
     assert re.search(r"expected: .+\n  came: +.+", str(breaches[-1]))
+
+
+async def test_a_program_that_lists_no_ranks_passes_and_works_among_python_nodes():
+    command = sys.executable, str(PLANTED), "lists_no_ranks"
+    lane = Lane(Subject(command, **PATIENT), "sps")
+    try:
+        assert (await lane.run(cases_of("sps")[0])).breach is None
+    finally:
+        await lane.close()
+    options = {"nodes": 12, "loss": 0.2, "engine": "simulator"}
+    alone = run(Scenario("sps", **options))
+    mixed = run(Scenario("sps", agent=dict.fromkeys(("1", "5"), shlex.join(command)), **options))
+    assert mixed.digest != alone.digest
+    assert [node.result["box"] for node in mixed.nodes] == [node.result["box"] for node in alone.nodes]
 
 
 def test_every_requirement_is_specified_and_has_a_planted_bug():
