@@ -44,7 +44,7 @@ class Bas(HorizonProtocol):
     """Counts the nodes exactly."""
 
     class Params(Protocol.Params, frozen=True, kw_only=True):
-        trials: Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] = 23  # The fewest for an error chance under 10⁻⁶.
+        trials: Annotated[int, msgspec.Meta(ge=1, le=MAX_TRIALS)] = 23  # For an error chance of 4.3·10⁻⁷.
         bits: Annotated[int, msgspec.Meta(ge=1, le=MAX_BITS)] = 32
         max_size: Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)] = 128
         over_relax: bool = True
