@@ -16,6 +16,8 @@ from nodeagent.sockets import PATIENCE_MS, Listener, Sockets, leaves_host
 from nodeagent.station import Station
 from nodeagent.wire import EVERYONE, NEVER, TICK, Envelope, seal, socket_bytes, unseal
 
+STEPS_BETWEEN_ORDERS = 16
+
 
 class Agent:
     """One life of one node. It reads orders from `orders`, and writes its reports to the descriptor `reports`."""
@@ -53,7 +55,11 @@ class Agent:
 
         wait = self._wait_for_timer if self._setup.tick_s else self._wait_for_promises
         send, show, counts = sockets.out.send, self._gauge.show, station.ledger.counts
+        steps = 0
         while station.outcome is None:
+            # Even while envelopes flow, an agent must find out that nobody is in charge any more.
+            if not (steps := steps + 1) % STEPS_BETWEEN_ORDERS:
+                self._obey(0)
             wait()
             if self._strangers:
                 self._meet(station.next_time)

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import selectors
+import shutil
 import signal
 import socket
 import sys
@@ -47,6 +48,7 @@ class Brood:
         self, launch: control.Launch, folder: str, selector: selectors.BaseSelector, tell: Callable[[Any], None]
     ) -> None:
         self._setup, self._selector, self._tell = launch.setup, selector, tell
+        self._folder = folder
         self._loaded = Loaded(launch.setup)
         self._gauges = shared_gauges(len(launch.plans))
         self._waiting: dict[int, deque[Plan]] = defaultdict(deque)
@@ -124,7 +126,8 @@ class Brood:
             Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys).run()
             status = 0
         except (EOFError, BrokenPipeError):
-            pass
+            # The fork server was killed, and perhaps its launcher too.
+            shutil.rmtree(self._folder, ignore_errors=True)
         except BaseException as error:
             cause = str(error) if isinstance(error, LinkReset) else traceback.format_exc().rstrip()
             framing.write(fd, control.Ended(_from_gauge(plan, os.getpid(), gauge, "failed", cause), lost=True))

@@ -34,8 +34,8 @@ class Server:
 
     def tell(self, report: Any) -> None:
         # A launcher that has gone shows as the end of its orders.
-        with contextlib.suppress(ConnectionError):
-            framing.write(self._orders.fd, report)
+        with contextlib.suppress(ConnectionError, EOFError):
+            framing.write_while_reading(self._orders, report)
 
     def serve(self) -> None:
         self.tell(control.Hello(self._folder))
@@ -52,16 +52,18 @@ class Server:
                 status_due_s = time.monotonic() + STATUS_EVERY_S
 
     def _turn(self) -> None:
+        while order := self._orders.take():
+            self._obey(order)
         brood = self._brood
         if brood and brood.forking:
             brood.fork_next()
-        for key, _ in self._selector.select(None if not brood else 0 if brood.forking else STATUS_EVERY_S):
+        ready = self._selector.select(None if not brood else 0 if brood.forking else STATUS_EVERY_S)
+        # Orders first: `tell` may read them too, and a second read would then block.
+        for key, _ in sorted(ready, key=lambda event: event[0].data is not None):
             if key.data is None:
                 self._orders.fill()
             elif brood:
                 brood.hear(key.data)
-        while order := self._orders.take():
-            self._obey(order)
 
     def _obey(self, order: Any) -> None:
         if isinstance(order, control.Launch):

@@ -1,6 +1,7 @@
 """msgpack values on a byte stream, each behind its length as four big-endian bytes."""
 
 import os
+import select
 from typing import Any
 
 import msgspec
@@ -20,6 +21,22 @@ def write(fd: int, message: Any) -> None:
     rest = memoryview(frame(message))
     while rest:
         rest = rest[os.write(fd, rest) :]
+
+
+def write_while_reading(reader: "Reader", message: Any) -> None:
+    """Send on the reader's own socket. Two ends that both only waited to write would wait for ever."""
+    rest, poller = memoryview(frame(message)), select.poll()
+    poller.register(reader.fd, select.POLLIN | select.POLLOUT)
+    os.set_blocking(reader.fd, False)
+    try:
+        while rest:
+            try:
+                rest = rest[os.write(reader.fd, rest) :]
+            except BlockingIOError:
+                if not poller.poll()[0][1] & select.POLLOUT:
+                    reader.fill()
+    finally:
+        os.set_blocking(reader.fd, True)
 
 
 class Reader:

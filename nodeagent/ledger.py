@@ -3,6 +3,7 @@
 import hashlib
 import math
 from array import array
+from numbers import Real
 from typing import Any, Literal
 
 import msgspec
@@ -83,10 +84,13 @@ class Ledger:
     def settle(self, now: int, estimate: float | None) -> None:
         """Count and digest the payloads since the last call, and note a change of estimate."""
         counts, sent, received = self.counts, self.sent, self.received
+        if not (estimate is None or isinstance(estimate, (float, int, Real))):
+            raise TypeError(f"estimate must be a number or None, not a {type(estimate).__name__}")
         if estimate != self._estimate:
+            value = math.nan if estimate is None else float(estimate)
             self._estimate = estimate
             self._estimates.append(now / TICK)
-            self._estimates.append(math.nan if estimate is None else estimate)
+            self._estimates.append(value)
         if not (sent or received):
             return
         self._hash.update(seal((received, sent)))

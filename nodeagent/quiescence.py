@@ -10,6 +10,9 @@ from collections.abc import Iterable
 
 Rest = tuple[int, int]
 
+# Far more envelopes than a working neighbour sends between two wakes.
+MAX_AHEAD = 1 << 16
+
 
 class Quiescence:
     def __init__(self, hops: int, flight: int) -> None:
@@ -24,7 +27,7 @@ class Quiescence:
         return self._busy_until, self._quiet
 
     def hear(self, station: int, time: int, rest: Rest) -> None:
-        self._heard.setdefault(station, deque([(-1, (0, 0))])).append((time, rest))
+        self._heard.setdefault(station, deque([(-1, (0, 0))], MAX_AHEAD)).append((time, rest))
 
     def stir(self, now: int) -> None:
         """This node is active, or sends a payload."""

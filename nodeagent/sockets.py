@@ -7,6 +7,7 @@ import zmq
 
 from nodeagent import curve, wire
 from nodeagent.control import Keys
+from nodeagent.inbox import SLOTS_PER_PORT
 
 # How long a blocked agent goes without looking at its control channel.
 PATIENCE_MS = 500
@@ -42,9 +43,10 @@ class Sockets:
         self.out, self.inbox = self._context.socket(zmq.XPUB), self._context.socket(zmq.SUB)
         self._subscribed: set[bytes] = set()
         for socket in self.out, self.inbox:
-            # No high-water mark, so no silent drops. The virtual clock keeps every neighbour within one wake.
+            # Sending has no high-water mark, so nothing is dropped. A working neighbour never reaches the one for
+            # receiving, since the virtual clock keeps it within one wake, and a flooding one is made to wait.
             socket.setsockopt(zmq.SNDHWM, 0)
-            socket.setsockopt(zmq.RCVHWM, 0)
+            socket.setsockopt(zmq.RCVHWM, SLOTS_PER_PORT)
             socket.setsockopt(zmq.RCVTIMEO, PATIENCE_MS)
             socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
             # This holds for links that the far end closes. `close` sets its own.

@@ -294,8 +294,12 @@ class Station:
         assert self.ending
         self._inbox.close(self._crashes)
         self.ledger.settle(self._ended_at, self.protocol.estimate)
+        try:
+            self.protocol.close()
+        except Exception as error:
+            self.ending = "failed"
+            self._details.setdefault("error", _own_traceback(error))
         self.outcome = self.ledger.outcome(self.number, self.ending, self._ended_at, views=self._views, **self._details)
-        self.protocol.close()
         return self.outcome
 
 

@@ -108,4 +108,5 @@ def plain_result(result: dict[str, Any] | None) -> dict[str, Any] | None:
     if not (result is None or isinstance(result, dict)):
         raise TypeError(f"result() must return a dict or None, not a {type(result).__name__}")
     plain: dict[str, Any] | None = msgspec.json.decode(msgspec.json.encode(result, enc_hook=_plain))
+    seal(plain)  # An agent could not report an integer past 64 bits, so no engine may.
     return plain

@@ -42,8 +42,11 @@ class LinkTable:
     def between(self, sender: int, receiver: int) -> LinkFaults | None:
         return self._own.get((sender, receiver), self._common)
 
-    def kinds(self) -> set[LinkFaults]:
-        return {faults for faults in (self._common, *self._own.values()) if faults}
+    def kinds(self, network: Network) -> dict[LinkFaults, tuple[int, int]]:
+        """Each distinct kind of faulty link in this network, with the sender and receiver of one."""
+        links = network.links if self._own else network.links[:1]
+        directions = (ends for a, b in reversed(links) for ends in ((b, a), (a, b)))
+        return {faults: ends for ends in directions if (faults := self.between(*ends))}
 
 
 def delivery_chance(faults: LinkFaults, frames: int) -> float:

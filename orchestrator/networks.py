@@ -24,6 +24,8 @@ def network_of(scenario: Scenario) -> Network:
         columns = [column for column in model if isinstance(column, str)]
         return topologies.read_positions(positions, scenario.radius, scenario.id if same_table else None, columns)
     if topology is None or (isinstance(topology, str) and topology in topologies.KINDS):
+        if topology not in (None, "geometric"):
+            _refuse(scenario, f"--topology {topology}", "network_seed")
         seed = scenario.seed if scenario.network_seed is None else scenario.network_seed
         return _generate(topology or "geometric", scenario.nodes or DEFAULT_NODES, scenario.radius, seed)
     _refuse(scenario, "a --topology of your own", "nodes", "radius", "network_seed")

@@ -31,6 +31,8 @@ class Spec:
         name, index = self.subject if name is None else name, self._network.index
         if (node := index.get(name, index.get(name.strip()))) is None:
             hint = f"the nodes are 0 to {len(index) - 1}" if "0" in index and name.strip("-").isdigit() else None
+            if "," in name and all(part.strip() in index for part in name.split(",")):
+                hint = "repeat the option for each node"
             raise self.error(f"there is no node {name!r}: {hint or nearest(name, index)}")
         return node
 

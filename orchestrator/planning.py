@@ -13,7 +13,7 @@ from orchestrator.link_faults import LinkTable, delivery_chance
 from orchestrator.networks import network_of
 from orchestrator.notation import Spec
 from orchestrator.reach import Reach
-from orchestrator.scenario import MAX_TICKS, Scenario
+from orchestrator.scenario import MAX_TICKS, Scenario, flag
 from orchestrator.tasks import BUILT_IN, task_of
 from orchestrator.tasks.base import Task
 from orchestrator.timeline import Timeline
@@ -21,7 +21,8 @@ from orchestrator.validation import ScenarioError
 from topologies import Network
 
 DEFAULT_TICK_MS = 50
-# With a link that delivers nothing, waiting longer cannot help.
+# No node can confirm an answer across a link that delivers next to nothing, so a long wait would be in vain.
+HOPELESS_CHANCE = 0.002
 HOPELESS_TICKS = 200
 
 
@@ -80,22 +81,29 @@ def prepare(scenario: Scenario, network: Network | None = None) -> Job:
 
 
 def _refuse_unused(scenario: Scenario) -> None:
-    protocol = scenario.protocol
+    protocol, given = scenario.protocol, scenario.changes()
     built_in = isinstance(protocol, str) and protocol in BUILT_IN
     if scenario.preset and (protocol == "average" or not built_in):
         raise ScenarioError("--preset paper is for ems, bas and sps: drop it")
-    if built_in and protocol != "sps" and any(v is not None for v in (scenario.data, scenario.response)):
-        raise ScenarioError(f"{protocol} reads no data: run sps, or drop --data and --response")
+    if built_in and protocol != "sps":
+        for key in "data", "response", "regressors", "intercept", *(["id"] if scenario.positions is None else []):
+            if key in given:
+                raise ScenarioError(f"{protocol} reads no data: run sps, or drop {flag(key)}")
+    if "downtime" in given and not scenario.churn:
+        raise ScenarioError("--downtime has no effect without --churn: add that, or drop it")
 
 
 def _patience(task: Task, reach: Reach, links: LinkTable, schedule: Schedule) -> int:
     """How many ticks to allow after the last planned fault."""
     frames = frame_count(task.payload_bytes, task.scenario.mtu)
     slowdown = 1.0
-    for faults in links.kinds():
-        if not delivery_chance(faults, 1):
+    for faults, ends in links.kinds(reach.network).items():
+        if (chance := delivery_chance(faults, frames)) < HOPELESS_CHANCE:
+            task.notices.append(
+                f"the link from {' to '.join(reach.network.names[end] for end in ends)} delivers under one payload in "
+                f"{1 / HOPELESS_CHANCE:,.0f}, so the run gives up early: set --max-ticks to wait, or --cut dead links"
+            )
             return HOPELESS_TICKS
-        chance = max(delivery_chance(faults, frames), 1e-3)
         longest_burst = 1 / faults.burst_end if faults.burst_start else 0
         slowdown = max(slowdown, (1 if chance == 1 else 3) / chance + 2 * faults.delay[1] / TICK + longest_burst)
     return int(task.ticks_needed(reach) * slowdown * (3 if schedule == "poisson" else 1))

@@ -9,12 +9,12 @@ class Reach:
     """Both bounds take linear time, and use no BLAS, so that every machine derives the same limit."""
 
     def __init__(self, network: Network) -> None:
-        self._network = network
+        self.network = network
 
     @cached_property
     def _depths(self) -> list[dict[int, int]]:
         """For each component, the hops from the middle of a longest-looking path."""
-        network, depths = self._network, []
+        network, depths = self.network, []
         for component in network.components:
             from_end = network.hops_from(next(reversed(network.hops_from(component[0]))))
             from_other_end = network.hops_from(next(reversed(from_end)))
@@ -29,7 +29,7 @@ class Reach:
     @cached_property
     def mixing_ticks(self) -> int:
         """At least a random walk's relaxation time, by Poincaré's inequality over shortest paths to the middle."""
-        neighbours, worst = self._network.neighbours, 0.0
+        neighbours, worst = self.network.neighbours, 0.0
         for depth in self._depths:
             load = {node: float(len(neighbours[node]) * hops) for node, hops in depth.items()}
             for node in reversed(depth):

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.scenario import Scenario
+from orchestrator.validation import nearest
 from topologies import Network
 
 if TYPE_CHECKING:
@@ -134,6 +135,8 @@ class Result(Struct, kw_only=True):
         return all(node.outcome in ("stopped", "crashed") and not node.error for node in self.nodes)
 
     def node(self, name: object) -> NodeResult:
+        if str(name) not in self.graph.index:
+            raise KeyError(f"there is no node {name!r}: {nearest(str(name), self.graph.index)}")
         return self.nodes[self.graph.index[str(name)]]
 
     def region(self, name: object = None) -> "Region":

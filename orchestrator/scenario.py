@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta
@@ -96,8 +97,12 @@ class Scenario:
     )
 
     # A 250 kbit/s IEEE 802.15.4 radio at 3 V that draws 17.4 mA to send and 18.8 mA to receive.
-    mtu: Annotated[int, Meta(ge=1)] | None = _option("Radio", "BYTES", "Split payloads into frames, lost one by one.")
-    frame_overhead: Annotated[int, Meta(ge=0)] = _option("Radio", "BYTES", "What the radio adds to each frame.", 17)
+    mtu: Annotated[int, Meta(ge=1, le=1 << 20)] | None = _option(
+        "Radio", "BYTES", "Split payloads into frames, lost one by one."
+    )
+    frame_overhead: Annotated[int, Meta(ge=0, le=1 << 20)] = _option(
+        "Radio", "BYTES", "What the radio adds to each frame.", 17
+    )
     send_uj: Cost = _option("Radio", "UJ", "Microjoules to send a byte.", 1.67)
     receive_uj: Cost = _option("Radio", "UJ", "Microjoules to receive a byte.", 1.8)
 
@@ -174,13 +179,15 @@ def _checked(option: dataclasses.Field[Any], value: Any) -> Any:
     if option.metadata.get("repeatable"):
         if option.default == ():
             value = [value] if isinstance(value, str | Mapping) else value
+            if not (isinstance(value, Sequence) and all(isinstance(item, str | Mapping) for item in value)):
+                raise ScenarioError(f"{name} cannot be {value!r}: give text as {option.metadata['metavar']}, or a list")
         elif isinstance(value, Mapping):
             value = {str(key): item for key, item in value.items()}
         elif isinstance(value, str | list | tuple):
             value = dict(_pair(name, item) for item in ([value] if isinstance(value, str) else value))
     elif name == "delay" and isinstance(value, list | tuple):
         value = "..".join(map(str, value))
-    elif name in ("delay", "churn") and isinstance(value, int | float):
+    elif name in ("delay", "churn") and isinstance(value, Real):
         value = str(value)
     return convert(value, option.type, flag(name))
 

@@ -43,7 +43,7 @@ def draw(seed, max_nodes):
 
     sometimes("loss", 0.05, 0.2, 0.4, chance=0.5)
     sometimes("burst", "0.05,0.3", "0.1,0.5,0.8", chance=0.15)
-    sometimes("delay", "0..1", "0..3", "2", "0.5..6")
+    sometimes("delay", "0..1", "0..3", "2", "5", "9..10", "0.5..6")
     sometimes("duplicate", 0.1, 0.5)
     sometimes("corrupt", 0.02, 0.1, chance=0.2)
     sometimes("mtu", 400, chance=0.1)

@@ -75,8 +75,7 @@ def _end_columns(table: Table, notices: list[str]) -> tuple[str, str]:
         raise InputError(f"{table.source} lists positions, not links: give it as --positions, with --radius")
     if len(table) > 2 and table.columns[1:] == tuple(table.cells[0]):
         raise InputError(f"{table.source} is an adjacency matrix: write one link a line")
-    # pandas and R put row numbers in a first column with no name.
-    names = [name for name in table.columns[table.has_header and table.columns[0] == "1" :] if not _is_measure(name)]
+    names = [name for name in table.columns[table.starts_with_row_numbers :] if not _is_measure(name)]
     if len(names) > 2 and ARROWS.issuperset(table.texts(names[1])):
         del names[1]
     if len(names) < 2 or (table.has_header and _is_half_named(names)):

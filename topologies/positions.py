@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from topologies import columns
 from topologies.errors import InputError, check_size, quote
@@ -20,6 +21,8 @@ def read_positions(
     path: FilePath, radius: float | None, id_column: str | None = None, model_columns: Collection[str] = ()
 ) -> Network:
     """Link the rows of a table that lie within the radius, which is in metres for latitude and longitude."""
+    if Path(path).suffix.lower() in (".graphml", ".gml", ".json", ".edges"):
+        raise InputError(f"{path} is a graph, not a table of positions: give it as --topology")
     table = read_table(path)
     check_size(table.source, nodes=len(table))
     if not table.has_header:
@@ -47,7 +50,7 @@ def read_positions(
     ids = table.id_column(id_column, model_columns)
     names = table.ids(ids) if ids else map(str, range(len(table)))
     labels = [name for name in table.columns if columns.key(name) in ("id", "name", "node", "mac")]
-    if id_column is None and labels and labels[0] != table.columns[0]:
+    if id_column is None and labels and labels[0] != ids:
         notices.append(
             f"{table.source}: {quote(labels[0])} is not the first column; give it as --id to name nodes by it"
         )
@@ -95,7 +98,7 @@ def _name_columns(table: Table, id_column: str | None) -> tuple[Table, str | Non
     names = list("xyz"[:axes])
     if id_at is not None:
         names.insert(id_at, "id")
-    assumed = [f"{table.source} has no header: read as '{' '.join(names)}'"] if width > 2 else []
+    assumed = [f"{table.source} has no header: read as '{' '.join(names)}'"]
     return replace(table, columns=tuple(names), notices=(*table.notices, *assumed)), None if id_at is None else "id"
 
 

@@ -122,11 +122,18 @@ class Table:
         name = self.column(name)
         return [self._number(cell, row, name) for row, cell in enumerate(self._cells(name))]
 
+    @property
+    def starts_with_row_numbers(self) -> bool:
+        """pandas and R save them as a first column with no name, which the reader calls "1"."""
+        if not (self.has_header and self.columns[0] == "1" and len(self.columns) > 1):
+            return False
+        return all(text.isdecimal() for text in self.texts("1"))
+
     def id_column(self, explicit: str | None = None, model_columns: Collection[str] = ()) -> str | None:
         """The explicit column, or else the first if that is neither a coordinate nor in the model."""
         if explicit is not None:
             return self.column(explicit)
-        first = self.columns[0]
+        first = self.columns[self.starts_with_row_numbers]
         in_model = not {first.casefold(), key(first)}.isdisjoint(name.strip().casefold() for name in model_columns)
         return None if in_model or key(first) in COORDINATES else first
 

@@ -47,7 +47,9 @@ def gossiplab() -> None:
 
 def dispatch(arguments: list[str]) -> int:
     """Run a command, which returns its exit status or None for 0."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
     try:
         return gossiplab.main(arguments or ["--help"], "gossiplab", standalone_mode=False) or 0
     except click.Abort:

@@ -109,13 +109,15 @@ def remarks(result: Result) -> Iterator[str]:
         "missed the truth": [node for node in nodes if node.right is False],
     }
     yield from (f"{_names(own)} {words}" for words, own in marked.items() if own)
-    if set(totals.dropped) - {"stopped"} or totals.duplicates:
+    # A process that was lost took its part of the count with it.
+    is_whole = all(node.outcome not in ("failed", "interrupted") for node in nodes)
+    if is_whole and (set(totals.dropped) - {"stopped"} or totals.duplicates):
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in totals.dropped.items())
         yield (
             f"{totals.link_messages:,} messages on links and {totals.duplicates:,} duplicates: "
             f"{totals.deliveries:,} delivered, {totals.in_flight:,} in flight; dropped: {dropped or 'none'}"
         )
-    if result.scenario.mtu:
+    if result.scenario.changes().keys() & {"mtu", "frame_overhead", "send_uj", "receive_uj"}:
         frames, joules = [node.frames_sent for node in nodes], [node.joules for node in nodes]
         yield (
             f"a node sent {fmean(frames):,.1f} frames and spent {1000 * fmean(joules):,.2f} mJ on average; "

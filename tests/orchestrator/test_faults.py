@@ -118,6 +118,12 @@ def test_total_loss_ends_at_a_short_tick_limit_with_no_answer():
     assert (result.max_ticks, result.ok) == (200, False)
 
 
+def test_a_dead_link_is_named_and_counts_only_while_it_is_in_use():
+    dead = {"topology": "path", "nodes": 20, "link": "0,1@oneway,loss=1", "loss": 0.4}
+    assert any("from 0 to 1 delivers under" in notice for notice in simulate(**dead).notices)
+    assert sizes(simulate(cut="0,1@5..", **dead)) == [1] + [19] * 19
+
+
 def test_the_real_clock_takes_its_time_and_the_same_faults():
     faults = {"loss": 0.1, "delay": "0..1", "crash": ["1@3", "2@4"], "restart": "1@8"}
     result = run(Scenario("bas", nodes=5, topology="complete", clock="real", tick_ms=20, **faults))
@@ -152,6 +158,11 @@ def test_a_tick_too_short_for_the_machine_is_reported():
         ({"partition": "1,x@1..2"}, "no node 'x'"),
         ({"topology": "path", "cut": "0,5@1..2"}, "no link"),
         ({"topology": "path", "link": "0,1@los=0.2"}, "did you mean 'loss'"),
+        ({"crash": "0,1@5"}, "repeat the option"),
+        ({"crash": [(1, 3)]}, "NODE@TICK"),
+        ({"downtime": 3}, "without --churn"),
+        ({"regressors": "x"}, "reads no data"),
+        ({"topology": "ring", "network_seed": 3}, "no effect"),
         ({"churn": "2"}, "at most 1"),
         ({"churn": "0.5@0..9999999"}, "crashes"),
         ({"crash": "4@50", "max_ticks": 20}, "raise it"),

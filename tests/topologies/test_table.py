@@ -94,3 +94,10 @@ def test_columns_from_python_keep_every_digit():
         assert table.numbers("on") == [1, None, 0]
     with pytest.raises(InputError, match="2 values in 'a' and 1 in 'b'"):
         Table.from_columns({"a": [1, 2], "b": [1]})
+
+
+def test_row_numbers_from_pandas_are_not_ids(tmp_path):
+    (path := tmp_path / "saved.csv").write_text(",node,t\n0,3,1.5\n1,0,2.5\n")
+    assert read_table(path).id_column(None, ["t"]) == "node"
+    path.write_text(",t\ngate,1.5\nyard,2.5\n")
+    assert read_table(path).ids(read_table(path).id_column(None, ["t"])) == ["gate", "yard"]

@@ -75,7 +75,7 @@ def assert_all_gone(launcher, processes, folder):
     return output
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_to_the_launcher_leaves_nothing(running, short_tmp, sent):
     launcher, agents, server = running
     launcher.send_signal(sent)
@@ -83,6 +83,14 @@ def test_a_signal_to_the_launcher_leaves_nothing(running, short_tmp, sent):
     if sent != signal.SIGKILL:
         assert launcher.returncode == 130
         assert all(node["outcome"] == "interrupted" and node["transmissions"] for node in json.loads(out)["nodes"])
+
+
+def test_killing_both_launcher_and_fork_server_leaves_nothing(running, short_tmp):
+    launcher, agents, server = running
+    server.suspend()
+    launcher.kill()
+    server.kill()
+    assert_all_gone(launcher, agents, short_tmp)
 
 
 def test_a_killed_fork_server_leaves_nothing(running, short_tmp):
@@ -139,6 +147,23 @@ def test_the_survivors_of_a_failed_agent_count_themselves(engine, act, cause):
     bad = result.nodes.pop(2)
     assert (bad.outcome, cause in bad.error) == ("failed", True)
     assert [(node.result["size"], node.component_size) for node in result.nodes] == [(5, 5)] * 5
+
+
+@pytest.mark.parametrize("engine", ["simulator", "processes"])
+@pytest.mark.parametrize(
+    ("methods", "cause"),
+    [
+        ({"start": lambda self: setattr(self, "estimate", [1.0])}, "estimate must be a number"),
+        ({"close": lambda self: 1 / 0}, "ZeroDivisionError"),
+        ({"result": lambda self: {"big": 1 << 70}}, "OverflowError"),
+        ({"result": lambda self: 4}, "must return a dict"),
+        ({"start": lambda self: self.send(1, port=5)}, "port 5"),
+        ({"start": lambda self: [self.send(1) for _ in range(3000)]}, "payloads at most"),
+    ],
+)
+def test_a_protocols_mistake_fails_its_nodes_and_not_the_run(engine, methods, cause):
+    result = run(Scenario(type("Mistaken", (Brief,), methods), nodes=2, engine=engine))
+    assert [(node.outcome, cause in node.error) for node in result.nodes] == [("failed", True)] * 2
 
 
 class Brief(Protocol):
