@@ -23,7 +23,7 @@ CASES = [
 
 
 @click.command(help=__doc__)
-@click.option("--seeds", default=50, show_default=True)
+@click.option("--seeds", default=30, show_default=True)
 def main(seeds):
     print(
         "| Case | Seeds | Values at 11 neighbours, median | Most per neighbour, any node "

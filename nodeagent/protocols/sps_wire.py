@@ -143,15 +143,15 @@ class Spent(_Array, tag=SPENT):
     pass
 
 
-_ANY_MESSAGE = Gossip | Done | GaveUp | More | Ask | Spent
-_ANY_BODY = Records | Sums
+_read_message = wire.reader(Gossip | Done | GaveUp | More | Ask | Spent)
+_read_body = wire.reader(Records | Sums)
 
 
 def decode(params: SpsParams, payload: bytes) -> Any:
     """A checked message, or `BadPayload`. The work is linear in the payload's length."""
-    message = wire.unpack(payload, _ANY_MESSAGE)
+    message = _read_message(payload)
     if type(message) is Gossip:
-        message.body = _checked(params, wire.unpack(bytes(message.body), _ANY_BODY))
+        message.body = _checked(params, _read_body(bytes(message.body)))
     elif type(message) is More:
         _checked(params, message.body)
     return message

@@ -195,6 +195,8 @@ def _refuse_unused(scenario: Scenario, settings: Settings, generated: bool) -> N
         raise ScenarioError("--regressors and --id name columns of a table: add --data FILE and --response COLUMN")
     if settings.step and "bits" in scenario.params and settings.strategy == "flooding":
         raise ScenarioError("-p step and -p bits both set how finely flooding rounds: give one of them")
+    if scenario.track is not None and settings.strategy != "flooding":
+        raise ScenarioError("--track follows how many records a node holds: use flooding, or --min-ticks in its place")
     if settings.q >= settings.m:
         raise ScenarioError(f"the level is 1 − q/m, so -p q={settings.q} needs a larger m than {settings.m}")
     if not 1 <= len(settings.truth) <= MOST_PARAMETERS:

@@ -123,6 +123,7 @@ def test_arrays_and_frames_give_one_digest(survey):
         (TABLE, {"data": None}, "add --data"),
         (TABLE, {"data": None, "response": None}, "add --data"),
         (TABLE, {"params": {"noise": "cauchy"}}, "is for generated data"),
+        (TABLE, {"params": {"strategy": "mixed"}, "track": 50}, "use flooding"),
         (TABLE, {"params": {"q": 10}}, "needs a larger m"),
         (TABLE, {"params": {"step": 1e-30}}, "too fine"),
         (TABLE, {"params": {"step": 1, "bits": 8}}, "give one of them"),
