@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, mean, stdev
 from typing import NamedTuple
 
 QUANTILE = 0.975
@@ -26,11 +26,11 @@ def wilson(hits: float, count: int) -> Estimate:
 
 
 def mean_interval(values: Sequence[float]) -> Estimate:
-    """Student's t interval for a mean. One value gives none."""
+    """Student's t interval for a mean. One value gives none, and nor do values near the largest float."""
     from scipy.special import stdtrit
 
-    mean, count = fmean(values), len(values)
-    if count < 2:
-        return Estimate(mean, None, None)
+    centre, count = float(mean(values)), len(values)
+    if count < 2 or max(map(abs, values)) > 1e300:
+        return Estimate(centre, None, None)
     half = float(stdtrit(count - 1, QUANTILE)) * stdev(values) / math.sqrt(count)
-    return Estimate(mean, mean - half, mean + half)
+    return Estimate(centre, centre - half, centre + half)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from statistics import fmean, median_low
+from statistics import mean, median_low
 from typing import Any, NamedTuple
 
 from orchestrator.result import NodeResult, Result
@@ -79,7 +79,8 @@ def _numbers(values: Iterable[Any]) -> list[float]:
 
 
 def _mean(values: Iterable[Any]) -> float | None:
-    return fmean(numbers) if (numbers := _numbers(values)) else None
+    # Not `fmean`, whose sum overflows where a protocol diverges.
+    return float(mean(numbers)) if (numbers := _numbers(values)) else None
 
 
 def _median(values: Iterable[Any]) -> float | None:

@@ -26,6 +26,7 @@ Table = tuple[list[str], list[list[Any]]]
 
 MAX_TROUBLES = 5
 MAX_OWN_COLUMNS = 3
+MAX_IN_FULL = 1e12  # Larger numbers get an exponent.
 _VERDICTS = ("right", "wrong", "nodes_right")
 _DRAWN_ONLY = ("settled_tick", "values_received", "joules")
 
@@ -197,12 +198,17 @@ class Sweep:
     @property
     def remarks(self) -> list[str]:
         """Notices about the inputs, and the first run of each setting that did not end as planned."""
-        troubles = []
+        troubles, tracebacks = [], set()
         for values, runs in self._runs:
             if bad := [run for run in runs if run.trouble]:
+                trouble = str(bad[0].trouble)
+                who, _, traceback = trouble.partition("\n")
+                if traceback and traceback in tracebacks:
+                    trouble = f"{who} as above"
+                tracebacks.add(traceback)
                 troubles.append(
                     f"{len(bad):,} of {len(runs):,} runs did not end as planned, the first with "
-                    f"{spelt(values | {'seed': bad[0].seed})}: {bad[0].trouble}"
+                    f"{spelt(values | {'seed': bad[0].seed})}: {trouble}"
                 )
         if len(troubles) > MAX_TROUBLES:
             troubles[MAX_TROUBLES:] = [f"nor did runs of {len(troubles) - MAX_TROUBLES:,} more settings"]
@@ -281,11 +287,12 @@ def _cell(name: str, estimate: Estimate | None) -> str:
         return ""
     mean, low, high = estimate
     if low is None or high is None or low == high:
-        return f"{mean:,.0f}" if abs(mean) >= 1000 else f"{mean:.4g}"
+        return f"{mean:,.0f}" if 1000 <= abs(mean) < MAX_IN_FULL else f"{mean:.4g}"
     if about(name).is_share:
         return f"{_percent(mean)}% ({_percent(low)}–{_percent(high)})"
+    is_plain = -MAX_IN_FULL < mean < high < MAX_IN_FULL
     # Two digits of the error bar, and the mean to the same place.
-    places = max(0, 1 - math.floor(math.log10(high - mean))) if high > mean else math.inf
+    places = max(0, 1 - math.floor(math.log10(high - mean))) if is_plain else math.inf
     return f"{mean:,.{places}f} ± {high - mean:,.{places}f}" if places <= 5 else f"{mean:.3g} ± {high - mean:.2g}"
 
 
