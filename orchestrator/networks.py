@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import topologies
 from orchestrator.scenario import Scenario, flag
-from orchestrator.validation import ScenarioError
+from orchestrator.validation import ScenarioError, UnusedOption
 from topologies import Network
 
 DEFAULT_NODES = 40
@@ -25,7 +25,7 @@ def network_of(scenario: Scenario) -> Network:
         return topologies.read_positions(positions, scenario.radius, scenario.id if same_table else None, columns)
     if topology is None or (isinstance(topology, str) and topology in topologies.KINDS):
         if topology not in (None, "geometric"):
-            _refuse(scenario, f"--topology {topology}", "network_seed")
+            _refuse(scenario, f"--topology {topology}", "radius", "network_seed")
         seed = scenario.seed if scenario.network_seed is None else scenario.network_seed
         return _generate(topology or "geometric", scenario.nodes or DEFAULT_NODES, scenario.radius, seed)
     _refuse(scenario, "a --topology of your own", "nodes", "radius", "network_seed")
@@ -41,4 +41,4 @@ def network_of(scenario: Scenario) -> Network:
 def _refuse(scenario: Scenario, source: str, *keys: str) -> None:
     for key in keys:
         if getattr(scenario, key) is not None:
-            raise ScenarioError(f"{flag(key)} has no effect with {source}: drop one of them")
+            raise UnusedOption.of(key, f"{flag(key)} has no effect with {source}: drop one of them")

@@ -17,7 +17,7 @@ from orchestrator.scenario import MAX_TICKS, Scenario, flag
 from orchestrator.tasks import BUILT_IN, task_of
 from orchestrator.tasks.base import Task
 from orchestrator.timeline import Timeline
-from orchestrator.validation import ScenarioError
+from orchestrator.validation import ScenarioError, UnusedOption
 from topologies import Network
 
 DEFAULT_TICK_MS = 50
@@ -84,13 +84,13 @@ def _refuse_unused(scenario: Scenario) -> None:
     protocol, given = scenario.protocol, scenario.changes()
     built_in = isinstance(protocol, str) and protocol in BUILT_IN
     if scenario.preset and (protocol == "average" or not built_in):
-        raise ScenarioError("--preset paper is for ems, bas and sps: drop it")
+        raise UnusedOption.of("preset", "--preset paper is for ems, bas and sps: drop it")
     if built_in and protocol != "sps":
         for key in "data", "response", "regressors", "intercept", *(["id"] if scenario.positions is None else []):
             if key in given:
-                raise ScenarioError(f"{protocol} reads no data: run sps, or drop {flag(key)}")
+                raise UnusedOption.of(key, f"{protocol} reads no data: run sps, or drop {flag(key)}")
     if "downtime" in given and not scenario.churn:
-        raise ScenarioError("--downtime has no effect without --churn: add that, or drop it")
+        raise UnusedOption.of("downtime", "--downtime has no effect without --churn: add that, or drop it")
 
 
 def _patience(task: Task, reach: Reach, links: LinkTable, schedule: Schedule) -> int:

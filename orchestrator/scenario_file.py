@@ -148,8 +148,8 @@ def _displaced(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
         displaced["positions"] = ("topology", "nodes", "network_seed")
     elif (topology := options.get("topology")) is not None:
         generated = isinstance(topology, str) and topology in KINDS
-        unused = in_metres if topology == "geometric" else ("radius",)
-        displaced["topology"] = ("positions", *unused, *(() if generated else ("nodes", "network_seed")))
+        unused = in_metres if topology == "geometric" else ("radius", "network_seed")
+        displaced["topology"] = ("positions", *unused, *(() if generated else ("nodes",)))
     elif "nodes" in options:
         own = settings.get("topology", "geometric") not in KINDS
         displaced["nodes"] = ("positions", *in_metres, *(("topology",) * own))

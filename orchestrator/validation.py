@@ -14,6 +14,18 @@ class ScenarioError(ValueError):
     """The user asked for something that cannot be run. Nothing has been started."""
 
 
+class UnusedOption(ScenarioError):
+    """A field would do nothing in this run. A sweep drops it from such settings, if others use it."""
+
+    key: str
+
+    @classmethod
+    def of(cls, key: str, message: str) -> "UnusedOption":
+        error = cls(message)
+        error.key = key
+        return error
+
+
 def printable(text: str) -> str:
     """Users' text, with anything that a terminal would act on spelt out."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

@@ -32,7 +32,7 @@ def command(
     Runs are simulated unless you give --engine processes. --out saves CSV tables and a report with curves. To resume an
     interrupted sweep, or to add seeds to a saved one, give the same command again.
     """
-    from orchestrator.scenario_file import gather
+    from orchestrator.scenario_file import gather, override
     from orchestrator.studies.sweep import SweepInterrupted, carry_out
     from orchestrator.studies.sweep_settings import parse_vary, refuse_fixed
 
@@ -43,6 +43,12 @@ def command(
         raise ScenarioError("name a protocol to sweep, as in `gossiplab sweep bas --seeds 100`")
     if len(protocols) > 1:
         varied = {"protocol": protocols} | varied
+    for key, values in varied.items():
+        # As an option would, a varied key displaces those of a file's keys that none of its values can use.
+        if "default" not in values:
+            kept = {name for value in values for name in override(fields, settings | {key: value})[0]}
+            notices += [f"--vary {key} replaces the scenario file's {name}" for name in fields if name not in kept]
+            fields = {name: value for name, value in fields.items() if name in kept}
     for notice in notices:
         _tell(notice)
     on_json = partial(print, file=sys.stdout, flush=True) if as_json else None

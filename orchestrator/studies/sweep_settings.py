@@ -20,7 +20,7 @@ from orchestrator.planning import Job, prepare
 from orchestrator.running import open_engine
 from orchestrator.scenario import KEYS, OPTIONS, Scenario, flag
 from orchestrator.studies.sweep_identity import fingerprint, job_essence
-from orchestrator.validation import ScenarioError
+from orchestrator.validation import ScenarioError, UnusedOption
 from topologies import KINDS, InputError, Network, read_table
 
 MAX_SETTINGS = 10_000
@@ -102,19 +102,23 @@ def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[S
     base.replace(seed=seeds[-1])
     is_local, protocols = not wants_cluster(base, sweep=True), list(axes.get("protocol", {}).values())
     base, settings = base.replace(**OF_THE_SWEEP), []
+    used: set[str] = set()
+    unused: dict[str, UnusedOption] = {}
     for labels in itertools.product(*axes.values()):
         values = dict(zip(axes, labels, strict=True))
         try:
             chosen = {key: axes[key][label] for key, label in values.items()}
-            scenario = _with_options(base, chosen)
-            network = network_of(scenario)
-            job = prepare(_with_params(_own_share(scenario, protocols), chosen), network)
+            job, dropped = _job(_with_options(base, chosen), protocols, chosen)
+            used.update(job.scenario.changes())
+            unused = dropped | unused
             if is_local:
                 with open_engine(job.scenario) as engine:
                     engine.check(job)
-            settings.append(_setting(job, values))
+            settings.append(_setting(job, values, dropped))
         except (ScenarioError, InputError) as error:
             raise ScenarioError(f"with {spelt(values)}: {error}{_hint(values, error)}" if values else error) from None
+    for key in sorted(unused.keys() - used):
+        raise unused[key]
     for setting in settings:
         scenario = setting.scenario
         # A link that one seed's graph has, another's may lack.
@@ -122,6 +126,20 @@ def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[S
             for seed in seeds[1:]:
                 setting.job(seed)
     return settings
+
+
+def _job(
+    scenario: Scenario, protocols: Sequence[Any], chosen: Mapping[str, Any]
+) -> tuple[Job, dict[str, UnusedOption]]:
+    """A setting's first run, and the options that it goes without because they would do nothing in it."""
+    dropped: dict[str, UnusedOption] = {}
+    while True:
+        try:
+            network = network_of(scenario)
+            return prepare(_with_params(_own_share(scenario, protocols), chosen), network), dropped
+        except UnusedOption as error:
+            dropped[error.key] = error
+            scenario = _with_options(scenario, {error.key: None})
 
 
 def _spelt_as_field(key: str) -> str:
@@ -196,7 +214,7 @@ def _hint(values: Iterable[str], error: Exception) -> str:
     return ""
 
 
-def _setting(job: Job, values: dict[str, Label]) -> Setting:
+def _setting(job: Job, values: dict[str, Label], dropped: Iterable[str]) -> Setting:
     scenario = job.scenario
     clashes = [key for key in values if job.task.code and key in KEYS and key in job.setup.params]
     topology, protocol = scenario.topology, scenario.protocol
@@ -209,6 +227,7 @@ def _setting(job: Job, values: dict[str, Label]) -> Setting:
         protocol=name,
         topology=topology if generated else None,
         positions=None,
+        id=None if scenario.data is None else scenario.id,  # With no data, it named a column of the positions.
         data=read_table(scenario.data) if isinstance(scenario.data, str) else scenario.data,
     )
     return Setting(
@@ -221,6 +240,7 @@ def _setting(job: Job, values: dict[str, Label]) -> Setting:
         notices=(
             *job.network.notices,
             *job.task.notices,
+            *(f"{flag(key)} applies only to the settings where it has an effect" for key in dropped),
             *(f"{key} varies {flag(key)}: for the parameter of that name, vary {_PARAMETER}{key}" for key in clashes),
         ),
     )

@@ -120,3 +120,21 @@ def test_a_class_from_a_notebook_is_swept_in_its_kernel():
         )
     assert reply["content"]["status"] == "ok", reply["content"]
     assert "[2.0, 2.0, 10.0, 10.0]" in "".join(printed)
+
+
+def test_a_varied_key_displaces_the_network_of_a_scenario_file(gossiplab, tmp_path):
+    (tmp_path / "field.csv").write_text("x,y\n0,0\n1,0\n")
+    (tmp_path / "field.toml").write_text('protocol = "ems"\npositions = "field.csv"\nradius = 2\n')
+    done = gossiplab("sweep", "field.toml", "--seeds", "1", "--vary", "nodes=3,4", "--json")
+    assert [json.loads(line)["network"]["nodes"] for line in done.stdout.splitlines()] == [3, 4]
+    assert "--vary nodes replaces the scenario file's positions" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", [("run", "--topology", "ring"), ("sweep", "--seeds", "1", "--vary", "topology=ring,path")]
+)
+def test_a_fixed_kind_displaces_the_network_seed_of_a_scenario_file(gossiplab, tmp_path, arguments):
+    (tmp_path / "held.toml").write_text('protocol = "ems"\nnodes = 3\nnetwork_seed = 2\nengine = "simulator"\n')
+    done = gossiplab(*arguments, "held.toml")
+    assert done.returncode == 0
+    assert "replaces the scenario file's network_seed" in done.stderr

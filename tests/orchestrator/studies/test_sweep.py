@@ -149,6 +149,8 @@ def test_default_stands_for_a_key_left_out():
         ({"trials": [5]}, {"params": {"trials": 3}}, "-p trials is also varied"),
         ({"nodes": range(1, 200), "trials": range(1, 200)}, {}, "at most 10,000 settings"),
         ({}, {"remote_python": "python3"}, "no effect without --hosts"),
+        ({"topology": ["ring", "path"]}, {"network_seed": 2}, "--network-seed has no effect with --topology ring"),
+        ({"downtime": [10, 20]}, {}, "--downtime has no effect"),
         ({}, {"trace": "t.jsonl"}, "--trace logs one run"),
         ({}, {"nodes": 8, "radius": 0.6, "cut": "0,2@2.."}, r"with seed=\d+: "),
     ],
@@ -232,3 +234,40 @@ def test_text_stays_text_and_own_answers_are_summarized(tmp_path):
 def test_a_cache_that_cannot_be_written_does_not_stop_a_sweep(tmp_path):
     (tmp_path / "cache").touch()
     assert sweep("ems", 1, nodes=2).ok
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "options"),
+    [
+        ("topology", ["ring", "geometric"], {"network_seed": 3, "radius": 0.7}),
+        ("churn", [None, "0.05@0..9"], {"downtime": 2}),
+        ("protocol", [defined(OWN), "ems"], {"preset": "paper"}),
+    ],
+)
+def test_an_option_goes_to_the_settings_that_use_it(key, values, options):
+    swept = sweep("ems", 2, {key: values}, nodes=6, **options)
+    base = Scenario("ems", nodes=6, seed=2, engine="simulator")
+    alone = base.replace(**{key: values[0]}), base.replace(**{key: values[1]}, **options)
+    assert [point.runs[1].digest for point in swept.points] == [run(each).digest for each in alone]
+    assert repr(swept).count("applies only to the settings") == len(options)
+
+
+def test_a_table_of_positions_may_name_its_id_column(tmp_path):
+    (tmp_path / "field.csv").write_text("x,y,name\n0,0,a\n1,0,b\n")
+    options = {"positions": "field.csv", "radius": 2, "id": "name", "crash": "b@1", "engine": "simulator"}
+    assert sweep("bas", 1, **options).points[0].runs[0].digest == run(Scenario("bas", **options)).digest
+
+
+def test_a_mistake_shows_its_traceback_once_for_all_settings():
+    broken = defined(OWN.replace("self.stop()", "1 / 0"))
+    text = repr(sweep(broken, 2, {"nodes": [2, 3, 4]}))
+    assert text.count("2 of 2 runs did not end as planned") == 3
+    assert text.count("Traceback") == text.count("ZeroDivisionError") == 1
+
+
+@pytest.mark.parametrize("scale", ["1e30", "1.7e308"])
+def test_answers_that_diverge_are_summarized(scale):
+    swept = sweep(defined(OWN.replace("self.random.uniform()", f"{scale} * self.random.uniform()")), 2, nodes=9)
+    halves = [each.measures["result.drawn"] / 2 for each in swept.points[0].runs]
+    assert swept.points[0].measures["result.drawn"].mean == pytest.approx(sum(halves))
+    assert max(map(len, swept.table()[1][0])) < 25
