@@ -27,7 +27,9 @@ def command(protocols: tuple[str, ...], junit: Path | None, program: tuple[str, 
     """
     if program and not shutil.which(program[0]):
         hint = (
-            f"use --protocol {program[0]}" if program[0] in PROTOCOLS else "give an executable's path, such as ./node"
+            f"use --protocol {program[0]}"
+            if program[0] in PROTOCOLS
+            else "give an executable's path, such as ./node, or an interpreter and a script, unquoted"
         )
         raise click.UsageError(f"there is no program {program[0]!r}: {hint}")
     if junit:

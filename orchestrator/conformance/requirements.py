@@ -74,7 +74,7 @@ class Checks:
         self.met: set[str] = set()
 
     def equal(self, requirement: str, subject: str, expected: Any, came: Any) -> None:
-        if expected != came:
+        if not same(expected, came):
             raise Breach(requirement, subject, shown(expected), shown(came))
         self.met.add(requirement)
 
@@ -82,6 +82,17 @@ class Checks:
         if not holds:
             raise Breach(requirement, subject, expected, shown(came))
         self.met.add(requirement)
+
+
+def same(expected: Any, came: Any) -> bool:
+    """Python takes 1, 1.0 and true for equal, and a neighbour that reads the payload does not."""
+    if type(expected) is not type(came):
+        return False
+    if isinstance(expected, dict):
+        return expected.keys() == came.keys() and all(same(expected[key], came[key]) for key in expected)
+    if isinstance(expected, list | tuple):
+        return len(expected) == len(came) and all(map(same, expected, came))
+    return bool(expected == came)
 
 
 def shown(value: Any) -> str:

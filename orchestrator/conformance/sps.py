@@ -8,6 +8,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from orchestrator.conformance.requirements import same
 from orchestrator.conformance.talk import OTHER, OWN, SHARED, Case, Gossip, Heard, Message, Speaker, Talk, case
 
 CASES: list[Case] = []
@@ -51,7 +52,7 @@ class SpsSpeaker(Speaker):
         self.wake_numbers = []
         more = [(port, message) for port, message in others if message[0] == MORE]
         for port, message in more:
-            whole = port is None and len(message) == 3 and message[1] == gossip.epoch
+            whole = port is None and len(message) == 3 and same(gossip.epoch, message[1])
             self.checks.that("F2", "a More", whole, "[4, epoch, Records], to all", [port, message])
         bodies = [*(message[2] for _, message in more), gossip.body]
         for body in bodies:
@@ -60,9 +61,15 @@ class SpsSpeaker(Speaker):
 
     def _note(self, body: Any) -> None:
         try:
-            kind, _, number, tags, rows, _ = body + [0, [], [], []][len(body) - 2 :]
+            kind, _, number, tags, rows, ranks = body + [0, [], [], []][len(body) - 2 :]
             batch = dict(zip(tags, rows, strict=True))
-            valid = kind == RECORDS and len(batch) <= self.params.get("batch", 1000) and 0 <= number <= len(self.log)
+            valid = (
+                all(type(it) is int for it in (kind, number, *tags, *ranks))
+                and all(type(it) is list for it in (tags, rows, ranks))
+                and kind == RECORDS
+                and len(batch) <= self.params.get("batch", 1000)
+                and 0 <= number <= len(self.log)
+            )
         except (TypeError, ValueError):
             valid = False
         self.checks.that("F2", "a body", valid, "Records with the next number, and at most `batch` records", body)
@@ -73,10 +80,8 @@ class SpsSpeaker(Speaker):
             self.checks.equal("F6", f"batch {number}, sent again", self.log[number], batch)
 
     def check_sent(self, requirement: str, subject: str, table: Table) -> None:
-        """By their bytes, so that an integer is not taken for a float."""
         expected, came = sorted(table.items()), sorted(record for batch in self.log for record in batch.items())
         self.checks.equal(requirement, f"{subject}, as [tag, row]", expected, came)
-        self.checks.equal(requirement, f"{subject}, in msgpack", msgpack.packb(expected), msgpack.packb(came))
 
     def check_opening(self, gossip: Gossip) -> None:
         self.check_sent("F1", "the records of its first wake", self.own)

@@ -11,6 +11,7 @@ EMS, BAS = "nodeagent.protocols.ems", "nodeagent.protocols.bas"
 SPS, FLOODING, SPS_WIRE = "nodeagent.protocols.sps", "nodeagent.protocols.sps_flooding", "nodeagent.protocols.sps_wire"
 WIRE, STATION, AGENT = "nodeagent.wire", "nodeagent.station", "nodeagent.agent"
 PADDED = r"it[:1] + b'\xcc' + it[1:]"
+FLOATED = r"it.replace(b'\x94\x02\x00', b'\x94\x02\xcb' + bytes(8)) if it[0] == 0x94 else it"
 
 # By name: the protocol, the requirement that it breaks, the module, the sound text and the faulty one.
 PROGRAMS = {
@@ -41,6 +42,7 @@ PROGRAMS = {
     "claims_any_done": ("bas", "H10", STOPPING, "self.agreed = self._answers.get(", "self.agreed = self.answer() or ("),
     "remembers_seven": ("ems", "H10", STOPPING, "ANSWERS_KEPT = 8", "ANSWERS_KEPT = 7"),
     "ignores_finished": ("ems", "H11", STOPPING, "self.conclude(GaveUp())", "pass"),
+    "floats_in_done": ("ems", "H6", STDIO, "= node.outbox, []", f"= [(to, {FLOATED}) for to, it in node.outbox], []"),
     "no_goodbye": ("ems", "H12", STOPPING, "self.stop(goodbye)", "self.stop()"),
     "wrong_unit": ("ems", "E1", "nodeagent.estimators.logscale", "1 << (27 + bits", "1 << (26 + bits"),
     "little_endian_digest": ("ems", "E2", EMS, '">u2"', '"<u2"'),
@@ -59,6 +61,7 @@ PROGRAMS = {
     "counts_one_more": ("bas", "B8", BAS, "return self.size", "return self.size + 1"),
     "no_dither": ("sps", "F1", SPS_WIRE, "params.step + dither(tag)", "params.step"),
     "oversized_batches": ("sps", "F2", FLOODING, "self.params.batch", "99"),
+    "float_batch_numbers": ("sps", "F2", FLOODING, "count, number, *self", "count, float(number), *self"),
     "digest_by_or": ("sps", "F3", FLOODING, "self.digest ^=", "self.digest |="),
     "never_forwards": ("sps", "F4", FLOODING, "not self._coverage.reaches_all(senders)", "not senders"),
     "never_asks": ("sps", "F5", SPS, "self.send((ASK, self.epoch, numbers), port)", "pass"),
