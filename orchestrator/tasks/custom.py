@@ -1,6 +1,7 @@
 """A user's own protocol: `file.py:Class`, `module:Class`, or the class itself."""
 
 import importlib
+import inspect
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
@@ -59,6 +60,13 @@ class CustomTask(Task):
 def _params(given: Mapping[str, Any], kind: type[Protocol]) -> dict[str, Any]:
     if not (isinstance(kind.Params, type) and issubclass(kind.Params, msgspec.Struct)):
         raise ScenarioError(f"{kind.__name__}.Params is not a set of parameters: derive it from Protocol.Params")
+    fields = kind.Params.__struct_fields__
+    if untyped := [key for key in given if key not in fields and key in vars(kind.Params)]:
+        key, value = untyped[0], vars(kind.Params)[untyped[0]]
+        raise ScenarioError(
+            f"{kind.__name__}.Params.{key} has no type, so -p cannot set it: "
+            f"write `{key}: {type(value).__name__} = {value!r}`"
+        )
     try:
         params: dict[str, Any] = msgspec.to_builtins(read_params(given, kind.Params), builtin_types=(bytes,))
         msgspec.convert(params, kind.Params)
@@ -99,6 +107,10 @@ def load(protocol: Any) -> type[Protocol]:
     if not _is_protocol(found):
         raise ScenarioError(f"{protocol!r} is not a protocol: derive it from nodeagent.Protocol")
     kind: type[Protocol] = found
+    for name, method in inspect.getmembers(kind):
+        # Calling such a method runs none of its body, so the node would idle until the tick limit.
+        if hasattr(Protocol, name) and (inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method)):
+            raise ScenarioError(f"{kind.__name__}.{name} would never run: make it a plain def, with no async or yield")
     return kind
 
 

@@ -200,6 +200,9 @@ def test_a_mistake_shows_its_own_traceback_once(tmp_path, gossiplab, engine, met
         ("raise SystemExit(3)", {}, "(?s)line 2.*SystemExit"),
         ("class Mine(Protocol):\n class Params: n = 1", {}, "derive it from Protocol.Params"),
         ("class Mine(Protocol): pass", {"n": "1"}, "unknown parameter 'n'"),
+        ("class Mine(Protocol):\n class Params(Protocol.Params): n = 2", {"n": "1"}, "write `n: int = 2`"),
+        ("class Mine(Protocol):\n async def wake(self): pass", {}, "Mine.wake would never run"),
+        ("class Mine(Protocol):\n def wake(self): yield", {}, "Mine.wake would never run"),
         ("import threading\nclass Mine(Protocol): lock = threading.Lock()", {}, r"create such things in start\(\)"),
         (
             "class Mine(Protocol):\n class Params(Protocol.Params):\n  def __post_init__(self): raise ValueError('no')",
