@@ -41,12 +41,15 @@ def command(
     protocols, fields, notices = gather(targets, settings)
     if not (protocols or "protocol" in varied):
         raise ScenarioError("name a protocol to sweep, as in `gossiplab sweep bas --seeds 100`")
+    for named in targets:
+        if named in protocols and named not in varied.get("protocol", protocols):
+            raise ScenarioError(f"--vary protocol leaves out {named}: list it there, or drop one of the two")
     if len(protocols) > 1:
         varied = {"protocol": protocols} | varied
     for key, values in varied.items():
         # As an option would, a varied key displaces those of a file's keys that none of its values can use.
-        if "default" not in values:
-            kept = {name for value in values for name in override(fields, settings | {key: value})[0]}
+        if key in ("nodes", "topology", "positions") and "default" not in values:
+            kept = set(settings).union(*(override(fields, {key: value})[0] for value in values))
             notices += [f"--vary {key} replaces the scenario file's {name}" for name in fields if name not in kept]
             fields = {name: value for name, value in fields.items() if name in kept}
     for notice in notices:

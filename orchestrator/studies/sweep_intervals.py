@@ -6,6 +6,7 @@ from statistics import NormalDist, mean, stdev
 from typing import NamedTuple
 
 QUANTILE = 0.975
+MAX_MAGNITUDE = 1e300  # Past this, an interval or a plot's axis may overflow.
 
 
 class Estimate(NamedTuple):
@@ -30,7 +31,7 @@ def mean_interval(values: Sequence[float]) -> Estimate:
     from scipy.special import stdtrit
 
     centre, count = float(mean(values)), len(values)
-    if count < 2 or max(map(abs, values)) > 1e300:
+    if count < 2 or max(map(abs, values)) > MAX_MAGNITUDE:
         return Estimate(centre, None, None)
     half = float(stdtrit(count - 1, QUANTILE)) * stdev(values) / math.sqrt(count)
     return Estimate(centre, centre - half, centre + half)

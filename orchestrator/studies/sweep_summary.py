@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct
 
 from orchestrator.result import FORMAT
-from orchestrator.studies.sweep_intervals import Estimate, mean_interval, wilson
+from orchestrator.studies.sweep_intervals import MAX_MAGNITUDE, Estimate, mean_interval, wilson
 from orchestrator.studies.sweep_measures import MEASURES, OWN, about
 from orchestrator.studies.sweep_settings import Label, spelt
 from orchestrator.validation import printable
@@ -223,7 +223,7 @@ class Sweep:
         for place, name in enumerate([*self._shown, *(name for name in _DRAWN_ONLY if name in self._names)]):
             curves = defaultdict(list)
             for values, _, measures in self.points:
-                if name in measures:
+                if name in measures and abs(measures[name].mean) <= MAX_MAGNITUDE:
                     x = values[across] if across in numeric else str(values.get(across, self.outline.protocols[0]))
                     others = {key: value for key, value in values.items() if key != across}
                     curves[spelt(others)].append((x, *measures[name]))

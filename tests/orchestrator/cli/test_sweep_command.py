@@ -125,7 +125,7 @@ def test_a_class_from_a_notebook_is_swept_in_its_kernel():
 def test_a_varied_key_displaces_the_network_of_a_scenario_file(gossiplab, tmp_path):
     (tmp_path / "field.csv").write_text("x,y\n0,0\n1,0\n")
     (tmp_path / "field.toml").write_text('protocol = "ems"\npositions = "field.csv"\nradius = 2\n')
-    done = gossiplab("sweep", "field.toml", "--seeds", "1", "--vary", "nodes=3,4", "--json")
+    done = gossiplab("sweep", "field.toml", "--seeds", "1", "--vary", "nodes=3,4", "-p", "trials=4", "--json")
     assert [json.loads(line)["network"]["nodes"] for line in done.stdout.splitlines()] == [3, 4]
     assert "--vary nodes replaces the scenario file's positions" in done.stderr
 
@@ -138,3 +138,9 @@ def test_a_fixed_kind_displaces_the_network_seed_of_a_scenario_file(gossiplab, t
     done = gossiplab(*arguments, "held.toml")
     assert done.returncode == 0
     assert "replaces the scenario file's network_seed" in done.stderr
+
+
+def test_a_named_protocol_is_not_silently_left_out(gossiplab):
+    done = gossiplab("sweep", "ems", "--seeds", "1", "--vary", "protocol=bas,sps")
+    assert done.returncode == 2
+    assert "--vary protocol leaves out ems" in done.stderr

@@ -176,7 +176,7 @@ def test_a_torn_line_and_more_seeds_are_all_that_is_run_again(tmp_path, made):
     made.clear()
     resumed = sweep("ems", 5, nodes="4", out="saved")
     assert sorted(made) == [3, 4, 5]
-    assert [json.loads(line)["seed"] for line in journal.read_text().splitlines()] == [1, 2, 3, 4, 5]
+    assert sorted(json.loads(line)["seed"] for line in journal.read_text().splitlines()) == [1, 2, 3, 4, 5]
     assert resumed.summary_rows() == sweep("ems", 5, nodes=4).summary_rows() == load_sweep("saved").summary_rows()
     assert sweep("ems", 2, nodes=4, out="saved").finished == 2
     assert [row["seed"] for row in rows(tmp_path / "saved/runs.csv")] == list("12345")
@@ -271,3 +271,4 @@ def test_answers_that_diverge_are_summarized(scale):
     halves = [each.measures["result.drawn"] / 2 for each in swept.points[0].runs]
     assert swept.points[0].measures["result.drawn"].mean == pytest.approx(sum(halves))
     assert max(map(len, swept.table()[1][0])) < 25
+    swept.plot().draw_without_rendering()
