@@ -49,6 +49,7 @@ class Bas(HorizonProtocol):
         max_size: Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)] = 128
         over_relax: bool = True
         lockstep: bool = False  # Whether all nodes wake at the same instant, as under the sync schedule.
+        delay_ticks: Annotated[int, msgspec.Meta(ge=0)] = 0  # The longest that a link may take.
 
     Body = tuple[int, int, bytes]
 
@@ -104,8 +105,8 @@ class Bas(HorizonProtocol):
     def _give(self, held: list[int], shift: int) -> list[int]:
         """The totals after one more share to each port, rounded to the nearest multiple of 2^shift."""
         degree = len(self.ports)
-        top, bottom = relaxation = self._relaxation()
-        if self.params.lockstep and relaxation != CAUTIOUS:
+        top, bottom = self._relaxation()
+        if self.params.lockstep and top > bottom:
             # In lock step ω > 1 diverges. Momentum gains as much: ω cautious shares, plus ω − 1 times the last share.
             held = [
                 7 * top * value + 8 * (top - bottom) * degree * (given - before)
@@ -124,7 +125,10 @@ class Bas(HorizonProtocol):
     def _relaxation(self) -> tuple[int, int]:
         """ω as a fraction: how much of its holdings the node gives out."""
         radius, serial = self.radius, self.serial
-        if not radius or not self._may_over_relax():
+        if not self._may_over_relax():
+            # Mass that leaves at once bounces across slow links as one lump. Holding it for half a crossing spreads it.
+            return 7, 8 + 4 * self.params.delay_ticks
+        if not radius:
             return CAUTIOUS
         # Faults can keep an oscillation alive. A slow run therefore spends the last quarter of each doubling of its
         # age at the cautious rate: those stretches grow without bound, and no progress is thrown away.

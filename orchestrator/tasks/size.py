@@ -9,6 +9,8 @@ from nodeagent import Protocol, bitfields
 from nodeagent.estimators import continuous, joint, lcm
 from nodeagent.protocols import bas, cardinality, ems
 from nodeagent.protocols.cardinality import AverageConsensus, MaxConsensus
+from nodeagent.wire import TICK
+from orchestrator.link_faults import LinkTable
 from orchestrator.reach import Reach
 from orchestrator.result import NodeResult
 from orchestrator.scenario import Scenario
@@ -127,6 +129,12 @@ class BasTask(SizeTask):
                 params["trials"] += 1
         if "lockstep" not in given:
             params["lockstep"] = scenario.schedule == "sync"
+        delay = max((faults.delay[1] for faults in LinkTable(scenario, network).kinds(network)), default=0)
+        if "delay_ticks" not in given:
+            params["delay_ticks"] = delay // TICK
+        if "over_relax" not in given:
+            # Over-relaxing on totals that arrive a wake late rings. In lock step, a delay under a tick changes nothing.
+            params["over_relax"] = delay < (TICK if scenario.schedule == "sync" else TICK // 10)
         self.payload_bytes = HEADER_BYTES + bitfields.length(params["trials"] + 1, params["bits"] + 4)
 
     def bits_for(self, size: int) -> int:

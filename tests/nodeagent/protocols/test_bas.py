@@ -123,6 +123,15 @@ def test_the_median_node_of_40_stays_within_its_budget(options, seeds, most_tran
     assert not most_bytes or median(each.payload_bytes_sent for each in nodes) <= most_bytes
 
 
+@pytest.mark.parametrize("schedule", ["phased", "sync", "poisson"])
+@pytest.mark.parametrize("delay", [2, 5, 10, 50])
+def test_a_long_delay_does_not_make_the_average_ring(schedule, delay):
+    for faults in {"delay": str(delay)}, {"link": [f"0,1@delay={delay}"]}:
+        result = simulate(nodes=3, topology="path", schedule=schedule, **faults)
+        assert sizes(result) == {3}
+        assert max(each.ticks for each in result.nodes) < 50 * delay
+
+
 def test_a_diverging_run_falls_back_and_is_still_exact(monkeypatch):
     monkeypatch.setattr(Bas, "report", lambda self, size: {"size": size, "error_chance": 0, "epoch": self.epoch})
     # Over-relaxing in lock step, without the momentum that lock step needs, is sure to diverge.
