@@ -31,7 +31,8 @@ PROTOCOLS = [
 def draw(seed, max_nodes):
     rng = random.Random(f"{seed} {max_nodes}")
     protocol, params = rng.choice(PROTOCOLS)
-    nodes = rng.randint(2, max_nodes)
+    # Even on a log scale: small networks find the most for their cost.
+    nodes = int(2 * ((max_nodes + 1) / 2) ** rng.random())
     settings = {"seed": seed, "nodes": nodes, "schedule": rng.choice(["phased", "sync", "poisson"]), "params": params}
     if topology := rng.choice([None, None, None, "path", "ring", "star", "grid", "barbell", "complete"]):
         settings["topology"] = topology
