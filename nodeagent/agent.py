@@ -43,10 +43,12 @@ class Agent:
         self._strangers = sorted(self._peers, key=lambda peer: peer.start, reverse=True)
         self._began_s: float | None = None
         self._late_s = 0.0
+        self._dismissed = False
         self._poller = select.poll()
         self._poller.register(orders.fd, select.POLLIN)
 
-    def run(self) -> None:
+    def run(self, dismissal_ms: int = 0) -> None:
+        """Having reported, it waits up to `dismissal_ms` for leave to exit without closing its sockets one by one."""
         station, sockets = self._station, self._sockets
         self._meet(0)
         framing.write(self._reports, control.Wired())
@@ -73,6 +75,10 @@ class Agent:
             sockets.check_links()
         station.outcome.pid, station.outcome.late_s = os.getpid(), self._late_s
         framing.write(self._reports, control.Ended(station.outcome))
+        if dismissal_ms and self._life.end == NEVER and not self._far:
+            self._obey(dismissal_ms)
+            if self._dismissed:
+                return
         sockets.close()
         if station.outcome.ending == "crashed":
             os.kill(os.getpid(), signal.SIGKILL)
@@ -135,4 +141,6 @@ class Agent:
             elif isinstance(order, control.Lost):
                 for station in order.stations:
                     self._station.lose(station)
+            elif isinstance(order, control.Dismiss):
+                self._dismissed = True
             order = self._orders.take()

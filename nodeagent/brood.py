@@ -29,6 +29,8 @@ from nodeagent.wire import TICK
 # How long an agent may be stopped by a signal, or stuck in one event, before it is killed for the others' sake.
 STOPPED_GRACE_S = 3.0
 STUCK_GRACE_S = 30.0
+# Closing ZeroMQ costs as much as ten wakes, and would slow the agents that are still running.
+DISMISSAL_MS = 500
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Brood:
         self._go: control.Go | None = None
         self._lost: set[int] = set()
         self._launched = 0
+        self._unreported = len(launch.plans)
         self._checked_s = time.monotonic()
 
     @property
@@ -123,7 +126,7 @@ class Brood:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             start = control.Start(self._setup, plan, self._endpoints)
             keys = self._border.keys if self._border else None
-            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys).run()
+            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys).run(DISMISSAL_MS)
             status = 0
         except (EOFError, BrokenPipeError):
             # The fork server was killed, and perhaps its launcher too.
@@ -149,7 +152,7 @@ class Brood:
         if stations and (near := [x.station for port in child.plan.ports for x in port.lives if x.station in stations]):
             self._order(child, control.Lost(near))
 
-    def _order(self, child: Child, order: control.Go | control.Lost) -> None:
+    def _order(self, child: Child, order: control.Go | control.Lost | control.Dismiss) -> None:
         with contextlib.suppress(ConnectionError):
             framing.write(child.reader.fd, order)
 
@@ -164,6 +167,9 @@ class Brood:
             if isinstance(report, control.Ended):
                 child.reported = True
                 self._tell(report)
+                self._unreported -= 1
+                for other in () if self._unreported else self._children.values():
+                    self._order(other, control.Dismiss())
             self._count_as_wired(child)
 
     def _count_as_wired(self, child: Child) -> None:

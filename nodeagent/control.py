@@ -72,6 +72,10 @@ class Abort(_Message):
     """To a fork server: kill the agents, and report what they had counted."""
 
 
+class Dismiss(_Message):
+    """To a forked agent: every agent on this host has reported, so nothing that it sent to them is still needed."""
+
+
 class Hello(_Message):
     """From a fork server, first of all: what its launcher must remove if the server is killed."""
 
@@ -100,7 +104,7 @@ class Finished(_Message):
     error: str | None = None
 
 
-to_agent = msgspec.msgpack.Decoder(Start | Go | Lost)
+to_agent = msgspec.msgpack.Decoder(Start | Go | Lost | Dismiss)
 from_agent = msgspec.msgpack.Decoder(Wired | Ended)
 to_server = msgspec.msgpack.Decoder(Launch | Peers | Go | Lost | Abort)
 from_server = msgspec.msgpack.Decoder(Hello | Listening | Wired | Status | Ended | Finished)
