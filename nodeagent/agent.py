@@ -5,6 +5,8 @@ import select
 import signal
 import time
 from collections.abc import Iterable
+from functools import partial
+from itertools import islice
 
 import msgspec
 import zmq
@@ -17,6 +19,8 @@ from nodeagent.station import Station
 from nodeagent.wire import EVERYONE, NEVER, TICK, Envelope, seal, socket_bytes, unseal
 
 STEPS_BETWEEN_ORDERS = 16
+# Each frame may take PATIENCE_MS, and a whole batch must not look like an agent that is stuck.
+MAX_BATCH = 32
 
 
 class Agent:
@@ -42,6 +46,9 @@ class Agent:
         self._far = [peer for peer in self._peers if keys and leaves_host(start.endpoints[peer.node])]
         self._strangers = sorted(self._peers, key=lambda peer: peer.start, reverse=True)
         self._began_s: float | None = None
+        self._arriving = iter(self._sockets.inbox.recv, None)
+        self._frames: list[bytes] = []
+        self._answers = loaded.kind.answers
         self._late_s = 0.0
         self._dismissed = False
         self._poller = select.poll()
@@ -56,7 +63,9 @@ class Agent:
             self._obey(PATIENCE_MS)
 
         wait = self._wait_for_timer if self._setup.tick_s else self._wait_for_promises
-        send, show, counts = sockets.out.send, self._gauge.show, station.ledger.counts
+        # pyzmq's own `send` adds a layer of Python for options that are not used here.
+        send = partial(zmq.backend.Socket.send, sockets.out)
+        show, counts = self._gauge.show, station.ledger.counts
         steps = 0
         while station.outcome is None:
             # Even while envelopes flow, an agent must find out that nobody is in charge any more.
@@ -96,19 +105,28 @@ class Agent:
                 self._obey(0)
 
     def _wait_for_promises(self) -> None:
-        station, receive = self._station, self._sockets.inbox.recv
-        accept, beats = station.accept, self._gauge.beats
-        for peer in self._peers:
-            while peer.promise < station.next_time:
-                beats[0] += 1
-                try:
-                    accept(unseal(receive()))
-                except zmq.Again:
-                    if self._far:
-                        self._sockets.check_links()
-                    self._obey(0)
-                except msgspec.DecodeError:
-                    station.ledger.counts.bad_frames += 1
+        station, frames = self._station, self._frames
+        while behind := len([peer for peer in self._peers if peer.promise < station.next_time]):
+            # Each of them has yet to send a frame. Taking them in one call keeps the interpreter asleep meanwhile.
+            # A question may bring `next_time` forward, though, and then fewer frames are due.
+            try:
+                frames += islice(self._arriving, 1 if self._answers else min(behind, MAX_BATCH))
+            except zmq.Again:
+                if self._far:
+                    self._sockets.check_links()
+                self._accept(frames)
+                self._obey(0)
+            self._accept(frames)
+
+    def _accept(self, frames: list[bytes]) -> None:
+        self._gauge.beats[0] += 1
+        accept = self._station.accept
+        for frame in frames:
+            try:
+                accept(unseal(frame))
+            except msgspec.DecodeError:
+                self._station.ledger.counts.bad_frames += 1
+        frames.clear()
 
     def _wait_for_timer(self) -> None:
         station, inbox = self._station, self._sockets.inbox
@@ -118,10 +136,7 @@ class Agent:
             ahead_s = self._began_s + self._setup.tick_s * station.next_time / TICK - time.time()
             self._obey(0)
             if inbox.poll(max(0, min(PATIENCE_MS, round(1000 * ahead_s)))):
-                try:
-                    station.accept(unseal(inbox.recv()))
-                except msgspec.DecodeError:
-                    station.ledger.counts.bad_frames += 1
+                self._accept([inbox.recv()])
             elif ahead_s < 0.001:
                 self._late_s = max(self._late_s, -ahead_s)
                 break

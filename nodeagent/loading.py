@@ -7,7 +7,7 @@ import pkgutil
 import traceback
 from collections.abc import Callable
 from copy import deepcopy
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ class Loaded:
     def __init__(self, setup: Setup, shared_payloads: int = 0) -> None:
         self.kind: type[Protocol] = _unpickle(setup.code) if setup.code else pkgutil.resolve_name(setup.protocol)
         self.params = msgspec.convert(setup.params, self.kind.Params)
-        self.decode: Callable[[bytes], Any] = partial(self.kind.decode, self.params)
+        self.decode = self.kind.decoder(self.params)
         if shared_payloads:
             self.decode = lru_cache(shared_payloads)(self.decode)
         self._is_users = setup.code is not None

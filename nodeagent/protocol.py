@@ -1,5 +1,7 @@
 """The interface that a protocol implements: a state machine with no I/O, no clock and no name."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -89,3 +91,8 @@ class Protocol:
         The simulator decodes a broadcast once and shares it among the receivers, so they must not change it.
         """
         return wire.unpack(payload)
+
+    @classmethod
+    def decoder(cls, params: Any) -> Callable[[bytes], Any]:
+        """`decode` for one run. Override this one instead to do the work that depends on `params` only once."""
+        return partial(cls.decode, params)

@@ -121,7 +121,7 @@ def _handle(node: Protocol, event: Event) -> Reply:
             node.round += 1
         case Message(port, payload):
             try:
-                answer = node.receive(port, node.decode(node.params, payload))
+                answer = node.receive(port, node.decoder(node.params)(payload))
             except BadPayload:
                 return Reply(malformed=True)
             return Reply(answer=None if answer is None else node.encode(answer))

@@ -23,7 +23,7 @@ def write_trace(stream: BinaryIO, protocol: str, job: Job, gathered: Gathered) -
     @lru_cache(maxsize=4)
     def fields(payload: bytes) -> msgspec.Raw:
         try:
-            return msgspec.Raw(encode(_readable(loaded.kind.decode(loaded.params, payload))))
+            return msgspec.Raw(encode(_readable(loaded.decode(payload))))
         except Exception:  # A user's decoder may fail in any way on a damaged payload, which no node gave it.
             return msgspec.Raw(b"null")
 

@@ -2,12 +2,12 @@
 
 A node mixes only once it holds every neighbour's vector of the same round, so the result is exactly W^rounds·x
 under any schedule, loss or delay. A node that has to wait repeats its last two vectors. The message is
-[round, degree, vectors], with the vectors as little-endian float64, the newest first.
+[round, degree, vector, the round before's vector or nil].
 """
 
-import struct
+from collections.abc import Callable
 from functools import cache
-from math import fsum, hypot
+from math import fsum
 from operator import mul
 from typing import Annotated, Any
 
@@ -19,27 +19,15 @@ from nodeagent.stopping import HorizonProtocol
 from nodeagent.wire import U32
 
 Vector = tuple[float, ...]
-Share = tuple[int, int, Vector, Vector]
-_BODY = tuple[U32, U32, bytes]
-_read_body = wire.reader(_BODY)
-_LARGEST = 1e300
+Share = tuple[int, int, Vector, Vector | None]
 
 
 @cache
-def _layouts(dimension: int) -> dict[int, struct.Struct]:
-    """For one vector and for two, by their length in bytes."""
-    return {8 * count: struct.Struct(f"<{count}d") for count in (dimension, 2 * dimension)}
-
-
-def _share(params: Any, body: tuple[int, int, bytes]) -> Share:
-    step, degree, vectors = body
-    dimension = params.dimension
-    if (layout := _layouts(dimension).get(len(vectors))) is None:
-        raise wire.BadPayload("the vector has the wrong length")
-    values = layout.unpack(vectors)
-    if not hypot(*values) < _LARGEST:
-        raise wire.BadPayload("the vector is too large to add, or not a number")
-    return step, degree, values[:dimension], values[dimension:]
+def _shape(dimension: int) -> Any:
+    # The bound keeps out NaN, and any sum finite.
+    number = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+    vector = Annotated[tuple[number, ...], msgspec.Meta(min_length=dimension, max_length=dimension)]
+    return tuple[U32, U32, vector, vector | None]
 
 
 class _Metropolis(Protocol):
@@ -48,10 +36,9 @@ class _Metropolis(Protocol):
         dimension: Annotated[int, msgspec.Meta(ge=1, le=50_000)] = 1
 
     def begin(self) -> None:
-        self._layout = _layouts(self.params.dimension)[8 * self.params.dimension]
         self._step = 0
         self._value: Vector = tuple(self.data)
-        self._packed, self._earlier = self._layout.pack(*self._value), b""
+        self._earlier: Vector | None = None
         self._announced = False
         self._degrees: dict[int, int] = {}
         self._weights: list[float] = []
@@ -68,14 +55,14 @@ class _Metropolis(Protocol):
             if earlier:
                 self._current[port] = earlier
 
-    def _advance(self) -> tuple[int, int, bytes]:
+    def _advance(self) -> Share:
         rounds = self.params.rounds
         waiting, self._announced = self._announced, True
         if waiting and self._step < rounds and len(self._current) == len(self.ports):
             self._mix()
             waiting = self._step == rounds
         self.estimate = self._value[0]
-        return self._step, len(self.ports), self._packed + self._earlier if waiting else self._packed
+        return self._step, len(self.ports), self._value, self._earlier if waiting else None
 
     def _mix(self) -> None:
         if not self._weights:
@@ -84,8 +71,7 @@ class _Metropolis(Protocol):
         weights = self._weights
         columns = zip(self._value, *map(self._current.__getitem__, self.ports))  # noqa: B905
         # fsum rounds once, so the result is the same on every CPU and Python version.
-        self._value = tuple([fsum(map(mul, weights, column)) for column in columns])
-        self._packed, self._earlier = self._layout.pack(*self._value), self._packed
+        self._earlier, self._value = self._value, tuple([fsum(map(mul, weights, column)) for column in columns])
         self._current, self._ahead = self._ahead, {}
         self._step += 1
 
@@ -94,8 +80,8 @@ class Average(_Metropolis):
     """For a network whose links stay up: a node stops as soon as it has done its rounds."""
 
     @classmethod
-    def decode(cls, params: Any, payload: bytes) -> Share:
-        return _share(params, _read_body(payload))
+    def decoder(cls, params: Any) -> Callable[[bytes], Share]:
+        return wire.reader(_shape(params.dimension))
 
     start = _Metropolis.begin
     receive = _Metropolis.absorb  # type: ignore[assignment]
@@ -121,11 +107,12 @@ class AverageInEpochs(_Metropolis, HorizonProtocol):
     """For a network that changes: W changes with it, so all start again, and none may leave before all have done."""
 
     monotone = True
-    Body = _BODY
+    Body = msgspec.Raw
 
     @classmethod
     def decode_body(cls, params: Any, body: Any) -> Share:
-        return _share(params, body)
+        share: Share = wire.unpack(bytes(body), _shape(params.dimension))
+        return share
 
     def gossip(self) -> Any:
         body = self._advance()

@@ -23,7 +23,7 @@ class AverageTask(Task):
         self.protocol = AverageInEpochs if scenario.changes_network else Average
         params = read_params(scenario.params, Average.Params)
         self.params = msgspec.structs.asdict(params)
-        self.payload_bytes = 10 + 16 * params.dimension
+        self.payload_bytes = 16 + 18 * params.dimension
         streams = (Random(derive(scenario.seed, SCENARIO_STREAM, DATA_STREAM, k)) for k in range(len(network.names)))
         self.data = vectors = [[random.uniform() for _ in range(params.dimension)] for random in streams]
 

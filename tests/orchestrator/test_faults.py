@@ -98,8 +98,8 @@ def test_churn_crashes_at_its_rate_and_every_node_comes_back():
 def test_frames_and_joules_follow_the_stated_costs():
     costs = {"mtu": 40, "frame_overhead": 10, "send_uj": 2, "receive_uj": 3}
     node = simulate("average", nodes=2, schedule="sync", params={"rounds": 4, "dimension": 10}, **costs).node(0)
-    assert (node.payload_bytes_sent, node.frames_sent, node.frames_heard) == (4 * 85, 12, 12)
-    assert node.joules == pytest.approx((4 * 85 + 12 * 10) * (2 + 3) * 1e-6)
+    assert (node.payload_bytes_sent, node.frames_sent, node.frames_heard) == (4 * 95, 12, 12)
+    assert node.joules == pytest.approx((4 * 95 + 12 * 10) * (2 + 3) * 1e-6)
 
 
 def test_tracking_follows_each_change():
