@@ -139,10 +139,10 @@ class _Run:
     def report(self) -> tuple[str, Any]:
         while not self._made_up:
             host, message = self._fleet.reports.get()
-            if host not in self._running:
-                continue
-            if message is None:
+            if message is None and host in self._plans:
                 self._lose(host)
+            elif host not in self._running:
+                continue
             elif isinstance(message, control.Listening):
                 self._introduce(host, message.endpoints)
             else:
@@ -174,13 +174,15 @@ class _Run:
     def _lose(self, host: Host) -> None:
         if self._unheard:
             raise EngineError(f"{host.lost}, before any node had started")
-        self._running.remove(host)
+        self._running.discard(host)
         stations = [plan.life.station for plan in self._plans[host]]
         # Even those that have reported: their last envelopes may never have left the host.
         self.order(control.Lost(stations))
         at = self._statuses[host].tick * TICK
         for station in stations:
-            if station not in self._gathered.outcomes:
+            if reported := self._gathered.outcomes.get(station):
+                reported.error = reported.error or host.lost
+            else:
                 outcome = Outcome(station, "failed", at, Counts(), error=host.lost)
                 self._made_up.append((host.name, control.Ended(outcome)))
         self._made_up.append((host.name, control.Finished()))
