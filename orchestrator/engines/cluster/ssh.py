@@ -8,6 +8,7 @@ import logging
 import os
 import shlex
 import shutil
+import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
@@ -31,7 +32,8 @@ from orchestrator.validation import ScenarioError
 # Whatever the user's config says: no prompt, no terminal, nothing forwarded, and no master process left behind.
 SSH_OPTIONS = (
     *("BatchMode=yes", "RequestTTY=no", "RemoteCommand=none", "ClearAllForwardings=yes", "ForwardX11=no"),
-    *("ControlMaster=no", f"ConnectTimeout={SILENCE_S}", "ServerAliveInterval=5", "ServerAliveCountMax=4"),
+    *("ForwardAgent=no", "ControlMaster=no"),
+    *(f"ConnectTimeout={SILENCE_S}", "ServerAliveInterval=5", "ServerAliveCountMax=4"),
 )
 SSH_FAILED = 255
 NO_SUCH_PROGRAM = 126, 127
@@ -102,8 +104,13 @@ class Login:
         self._stdin.close()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._process.wait(), within_s)
-        with contextlib.suppress(ProcessLookupError):
-            self._process.terminate()
+        if self._process.returncode is None:
+            # The group includes a ProxyCommand.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGTERM)
+        # `wait` also waits for the pipes, which the user's ControlMaster keeps for as long as its host is silent.
+        for fd in 1, 2:
+            self._process._transport.get_pipe_transport(fd).close()  # type: ignore[attr-defined]
         await self._process.wait()
 
 
