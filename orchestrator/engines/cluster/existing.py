@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 
 from distributed import Client, Security
-from distributed.comm.addressing import get_address_host, parse_address
+from distributed.comm.addressing import get_address_host, parse_address, parse_host_port
 
 from orchestrator.engines.cluster.hosts import Host, Site
 from orchestrator.engines.cluster.timing import SILENCE_S
@@ -18,9 +18,10 @@ from orchestrator.validation import ScenarioError
 
 def _refuse_plain(address: str, whose: str) -> None:
     """The run's CURVE key and its code travel over Dask's connections."""
-    if parse_address(address)[0] not in ("tcp", "ws"):
+    scheme, location = parse_address(address)
+    if scheme in ("tls", "wss", "gateway", "inproc"):
         return
-    host = get_address_host(address)
+    host = parse_host_port(location, 0)[0]
     with contextlib.suppress(ValueError):
         if host == "localhost" or ipaddress.ip_address(host).is_loopback:
             return
@@ -37,11 +38,17 @@ def _target(scenario: Scenario) -> tuple[str, Security]:
         return str(given.scheduler.address), given.security
     try:
         get_address_host(given)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, FutureWarning):  # Dask raises the last for a transport that it has dropped.
         raise ScenarioError(
             f"--scheduler cannot be {given!r}: give an address such as tls://head:8786, or from Python a Client"
         ) from None
-    security = Security()
+    try:
+        security = Security()
+        security.get_connection_args("client")
+    except (OSError, ValueError) as error:
+        raise ScenarioError(
+            f"Dask cannot load its certificates ({error}): check distributed.comm.tls in Dask's configuration"
+        ) from None
     tls = security.get_tls_config_for_role("client")
     if given.startswith("tls://") and not (tls["ca_file"] and tls["cert"]):
         raise ScenarioError(

@@ -170,13 +170,16 @@ class Fleet:
             orders = self._orders[host]
             while True:
                 batch = [await orders.get()]
-                await self.ask(host, relay.order, batch + [orders.get_nowait() for _ in range(orders.qsize())])
+                batch += [orders.get_nowait() for _ in range(orders.qsize())]
+                if any(isinstance(order, control.Launch) for order in batch):
+                    batch = relay.masked(batch, await self.ask(host, relay.new_pad))
+                await self.ask(host, relay.order, batch)
 
         with contextlib.suppress(EngineError):
             await first_of(collect(), pass_on_orders(), silence.lasts(SILENCE_S))
             self._lose(host, f"it has not answered for {SILENCE_S} s")
-        if self.site.evict:
-            await self.site.evict(host)
+        # A host that has only lost its peers still hears this, and need not wait for its lease to run out.
+        await (self.site.evict or self._dismiss)(host)
 
     async def _settle_rifts(self) -> None:
         """Where hosts reach the launcher but not each other, drop those that are out of touch with the most."""

@@ -6,9 +6,13 @@ lease. When the lease runs out, the host ends all that it started, whatever has 
 
 import asyncio
 import contextlib
+import operator
+import secrets
 import time
 from collections import deque
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from nodeagent import control, framing
 from nodeagent.wire import seal
@@ -20,6 +24,7 @@ from orchestrator.engines.spawn import ServerProcess
 
 # A reply must cross even a slow link well within the silence that marks a host as dead.
 MAX_REPLY_BYTES = 1 << 22
+Z85_KEY_BYTES = 40
 
 
 class News(NamedTuple):
@@ -33,6 +38,7 @@ class _Session:
         self.runners = Runners(runners)
         self.server = None if runners else ServerProcess()
         self.server_died = False
+        self.pad = b""
         self.reports: deque[bytes] = deque()
         self.urgent = asyncio.Event()
         self.peers: dict[str, asyncio.Task[None]] = {}
@@ -119,10 +125,29 @@ async def meet(token: str, peers: list[str], dask_worker: Any) -> list[str]:
     return [peer for peer, answered in zip(peers, reached, strict=True) if not answered]
 
 
+async def new_pad(token: str) -> bytes:
+    """A one-time pad for the next run's key. At debug level, Dask logs every request whole, but no reply."""
+    pad = _sessions[token].pad = secrets.token_bytes(Z85_KEY_BYTES)
+    return pad
+
+
+def masked(orders: list[Any], pad: bytes) -> list[Any]:
+    """The orders with the pad put on the secret key, or taken off it again."""
+
+    def mask(order: Any) -> Any:
+        if not (isinstance(order, control.Launch) and order.border):
+            return order
+        keys = replace(order.border.keys, secret=bytes(map(operator.xor, order.border.keys.secret, pad)))
+        return replace(order, border=replace(order.border, keys=keys))
+
+    return list(map(mask, orders))
+
+
 async def order(token: str, orders: list[Any]) -> None:
-    server = _sessions[token].server
-    assert server
-    await asyncio.to_thread(server.channel.sendall, b"".join(map(framing.frame, orders)))
+    session = _sessions[token]
+    assert session.server
+    frames = map(framing.frame, masked(orders, session.pad))
+    await asyncio.to_thread(session.server.channel.sendall, b"".join(frames))
 
 
 async def collect(token: str, wait_s: float) -> News:

@@ -1,5 +1,6 @@
 """A Dask cluster that is already running, here on loopback. These need no root."""
 
+import contextlib
 import logging
 import os
 import socket
@@ -8,13 +9,17 @@ import sys
 import time
 from pathlib import Path
 
+import dask.config
 import psutil
 import pytest
+import zmq
 from distributed import Client, LocalCluster
 
 from orchestrator import Scenario, ScenarioError, run
 from orchestrator.engines.base import EngineError
 from orchestrator.engines.cluster import relay, sweep_executor
+from orchestrator.engines.cluster.existing import _refuse_plain
+from orchestrator.engines.cluster.fleet import Fleet
 from orchestrator.engines.cluster.software import RUN_PACKAGES, check_alike, installed
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -89,12 +94,59 @@ def test_hosts_end_the_agents_of_a_launcher_that_was_killed(client, tmp_path, wa
     ]
     client.run(set_lease, 2)
     with subprocess.Popen([sys.executable, "-m", "orchestrator", *command]) as launcher:
-        wait_until(lambda: len(children(client)) == 8, time.monotonic() + 30)
-        started = children(client)
-        launcher.kill()
-    client.run(set_lease, relay.LEASE_S)
+        try:
+            wait_until(lambda: len(children(client)) == 8, time.monotonic() + 30)
+            started = children(client)
+        finally:
+            launcher.kill()
+            client.run(set_lease, relay.LEASE_S)
     assert len(started) == 8
     assert not psutil.wait_procs(started, 20)[1]
+
+
+def test_a_dropped_host_that_still_hears_the_launcher_cleans_up_before_its_lease_ends(client, wait_until):
+    async def drop():
+        fleet._lose(fleet.alive[0], "it was cut off from its peers")
+
+    with contextlib.closing(Fleet(Scenario(scheduler=client))) as fleet:
+        assert len(children(client)) == 2
+        fleet.spawn(drop()).result()
+        wait_until(lambda: len(children(client)) == 1, time.monotonic() + relay.LEASE_S / 2)
+        assert len(children(client)) == 1
+
+
+def test_dasks_debug_log_shows_no_key(client, caplog, monkeypatch):
+    public, secret = zmq.curve_keypair()
+    monkeypatch.setattr(zmq, "curve_keypair", lambda: (public, secret))
+    # The scheduler is in this process.
+    monkeypatch.setattr(logging.getLogger("distributed.core"), "handlers", [caplog.handler])
+    with caplog.at_level(logging.DEBUG, "distributed.core"):
+        assert run(Scenario("bas", nodes=3, scheduler=client)).ok
+    assert "Launch" in caplog.text
+    assert secret.decode() not in caplog.text
+
+
+@pytest.mark.parametrize("scheme", ["tcp", "ws", "ucx"])
+def test_only_encrypted_transports_may_leave_loopback(scheme):
+    _refuse_plain("tls://head:8786", "scheduler")
+    _refuse_plain(f"{scheme}://127.0.0.1:8786", "scheduler")
+    with pytest.raises(ScenarioError, match="--insecure"):
+        _refuse_plain(f"{scheme}://head:8786", "scheduler")
+
+
+@pytest.mark.filterwarnings("ignore:The 'ucx' protocol")
+@pytest.mark.parametrize("address", ["127.0.0.1", "nonsense://127.0.0.1:1", "ucx://127.0.0.1:1"])
+def test_an_address_that_dask_cannot_use_is_bad_input(address):
+    with pytest.raises(ScenarioError, match="--scheduler"):
+        run(Scenario(scheduler=address))
+
+
+@pytest.mark.parametrize("name", ["missing.pem", "garbled.pem"])
+def test_a_certificate_that_cannot_be_loaded_is_bad_input(tmp_path, name):
+    (tmp_path / "garbled.pem").write_text("not a certificate")
+    settings = {f"distributed.comm.tls.{key}": str(tmp_path / name) for key in ("ca-file", "client.cert")}
+    with dask.config.set(settings), pytest.raises(ScenarioError, match="cannot load its certificates"):
+        run(Scenario(scheduler="tls://127.0.0.1:1"))
 
 
 def test_a_client_lends_its_certificates_and_a_dead_scheduler_ends_the_run():
