@@ -1,5 +1,6 @@
 """Three hosts with sshd, and a launcher on a fourth machine."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -9,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from orchestrator import Scenario, run
@@ -154,17 +156,20 @@ def test_nothing_outlives_the_launcher(lan, wait_until, number, status):
 
 def test_a_sweep_redoes_a_dead_hosts_runs_elsewhere(lan):
     shutil.copy(HERE / "gated.py", lan.home)
-    arguments = "gated.py:Gated", "--seeds=30", "--json", "--loss=0.3", "-p", f"gate={lan.folder}/gate"
+    cores = 3 * pytest.importorskip("dask.system").CPU_COUNT
+    seeds = 5 * cores
+    arguments = "gated.py:Gated", f"--seeds={seeds}", "--json", "--loss=0.3", "-p", f"gate={lan.folder}/gate"
     process = lan.start("sweep", *arguments, *options(RING))
     # Every core of every host then holds a run.
-    for _ in range(3 * pytest.importorskip("dask.system").CPU_COUNT):
+    for _ in range(cores):
         read_until(process, "at the gate")
     for worker in lan.hosts[1].processes():
-        worker.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker.kill()
     open_gate(lan)
     results, err = finish(process)
     assert "host b (10.77.0.3) was lost" in err
-    expected = [simulated(f"{HERE}/gated.py:Gated", loss=0.3, seed=seed, **RING).digest for seed in range(1, 31)]
+    expected = [simulated(f"{HERE}/gated.py:Gated", loss=0.3, seed=at + 1, **RING).digest for at in range(seeds)]
     assert [result["digest"] for result in sorted(results, key=lambda result: result["seed"])] == expected
     assert not lan.leftovers()
 
