@@ -26,7 +26,7 @@ from nodeagent import bitfields
 from nodeagent.estimators import joint
 from nodeagent.protocol import Protocol
 from nodeagent.stopping import HorizonProtocol
-from nodeagent.wire import BadPayload
+from nodeagent.wire import U32, BadPayload
 
 MAX_TRIALS = 256
 MAX_SIZE = 1 << 22
@@ -49,7 +49,7 @@ class Bas(HorizonProtocol):
         max_size: Annotated[int, msgspec.Meta(ge=1, le=MAX_SIZE)] = 128
         over_relax: bool = True
         lockstep: bool = False  # Whether all nodes wake at the same instant, as under the sync schedule.
-        delay_ticks: Annotated[int, msgspec.Meta(ge=0)] = 0  # The longest that a link may take.
+        delay_ticks: U32 = 0  # The longest that a link may take.
 
     Body = tuple[int, int, bytes]
 

@@ -54,6 +54,7 @@ def test_running_out_of_ticks_blames_no_parameter():
         ("bas", None, {"T": 5}, "add --preset paper"),
         ("bas", None, {"max_sise": 5}, "did you mean 'max_size'"),
         ("bas", None, {"trials": 0}, "at least 1"),
+        ("bas", None, {"delay_ticks": 2**70}, "-p delay_ticks"),
         ("bas", "paper", {"T": "soon"}, "-p T cannot be"),
         ("bas", "paper", {"T": 5, "T_q": 5}, "drop one"),
         ("bas", "paper", {"rounds": 5, "stop": "final"}, "drop one"),
