@@ -125,9 +125,7 @@ def regions_figure(result: Result) -> Figure:
         others = f" and {len(names) - 1:,} more" * (len(names) > 1)
         who = "every node" if len(names) == len(result.nodes) else f"node {printable(names[0])[:20]}{others}"
         regions[f"{100 * region.level:g}%, {who}"] = region
-    figure = plot_regions(regions, None, [printable(name) for name in region.names or ()], region.truth)
-    figure.__class__ = Sheet  # So that a notebook shows it.
-    return figure
+    return plot_regions(regions, None, [printable(name) for name in region.names or ()], region.truth)
 
 
 def _spread(axes: Axes, ticks: Floats, values: Floats) -> None:

@@ -57,6 +57,8 @@ def plot_regions(
     if pairs is None:
         pairs = list(combinations(range(count), 2)) if count <= 4 else [(k, k + 1) for k in range(count - 1)]
         pairs = pairs[:MOST_PANELS] or [(0, 0)]
+    if np.shape(pairs)[1:] != (2,) or not np.isin(pairs, range(count)).all():
+        raise ValueError(f"pairs must list parameters by number, from 0 to {count - 1}, such as [(0, {count - 1})]")
     columns = min(len(pairs), 3)
     rows = -(-len(pairs) // columns)
     figure = Sheet(figsize=(max(3.4 * columns, 5), 3.2 * rows + 0.4), layout="constrained")

@@ -35,3 +35,15 @@ def test_one_parameter_is_a_bar():
 def test_a_node_with_no_region_says_so():
     with pytest.raises(ValueError, match="node 1 has no region"):
         sps(nodes=4, crash="1@1").region(1)
+
+
+def test_a_notebook_shows_a_region_without_pyplot():
+    result = sps(nodes=12)
+    for figure in result.region().plot([(0, 1)]), result.plot():
+        assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("pairs", [[], (0, 1), [(1, 3)], [(0, 1, 2)], [("p1", "p2")]])
+def test_pairs_that_name_no_parameters_are_refused(pairs):
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        sps(nodes=4).region().plot(pairs)
