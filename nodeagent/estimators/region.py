@@ -107,7 +107,7 @@ class Region:
         if self.bounded:
             return None
         if self._open.any():
-            return "unbounded: an unshaped perturbed sum grows as fast as the unperturbed one; shape the sums"
+            return "unbounded: an unshaped perturbed sum grows as fast as the unperturbed one; try -p shaped=true"
         return f"unbounded: too few records inform some direction for m = {self.m}"
 
     def contains(self, point: ArrayLike) -> bool:

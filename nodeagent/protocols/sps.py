@@ -55,6 +55,8 @@ class Sps(HorizonProtocol):
         super().start()
 
     def begin(self) -> None:
+        if self.stopping:  # A node that was cut short keeps what it held, whatever its ports do until it may leave.
+            return
         self._leave_out_spent()
         self.stage: Flood | Consensus = Flood(self.params, self._own, self.ports, self._luck)
         if self.params.strategy == "consensus":

@@ -147,12 +147,14 @@ class SpsTask(Task):
     def remarks(self, nodes: Sequence[NodeResult]) -> list[str]:
         answers = [(node.name, node.result) for node in nodes if node.result and node.result.get("box")]
         reasons = Counter(node.result.get("reason") for node in nodes if node.result)
-        lines = [f"at {count:,} of {len(nodes):,} nodes the region is {why}" for why, count in reasons.items() if why]
+        live = sum(node.outcome not in ("crashed", "failed") for node in nodes)
+        noun = "node" if live == len(nodes) else "surviving node"
+        lines = [f"at {count:,} of {live:,} {noun}s the region is {why}" for why, count in reasons.items() if why]
         if answers:
             essences = [str(self.essence(answer)) for _, answer in answers]
             commonest, count = Counter(essences).most_common(1)[0]
             name, answer = answers[essences.index(commonest)]
-            where = "every node" if count == len(nodes) else f"node {name}" + f" and {count - 1:,} more" * (count > 1)
+            where = f"every {noun}" if count == live else f"node {name}" + f" and {count - 1:,} more" * (count > 1)
             lines.insert(0, f"outer box of the {100 * answer['level']:g}% region at {where}:{self._sides(answer)}")
         if self.truth is None and self.agreed.strategy == "mixed":
             lines.append("the truth column is plain least squares; mixed weighs the records unequally")
@@ -245,7 +247,7 @@ def _node_params(settings: Settings, dataset: Dataset, generated: bool, mtu: int
 def _sum_bits(settings: Settings, generated: bool) -> int:
     """Sums hold signal and noise together, and the region needs the noise's digits. A table's noise is unknown."""
     if not (generated and settings.variance):
-        return 32
+        return 48
     signal_bits = math.frexp(max(map(abs, settings.truth)) / math.sqrt(settings.variance))[1]
     return min(16 + max(0, signal_bits - 2), 56)
 

@@ -161,3 +161,35 @@ def test_the_smallest_networks_stop_and_say_why_the_region_is_degenerate(nodes, 
     result = sps(nodes=nodes, params={"strategy": strategy})
     assert result.ok
     assert "too few records" in repr(result)
+
+
+def test_crashed_nodes_are_not_counted_among_those_with_a_region():
+    notices = "\n".join(sps(nodes=6, topology="complete", crash="1@1", params={"truth": [1] * 7}).notices)
+    assert "at 5 of 5 surviving nodes the region is" in notices
+    assert "region at every surviving node:" in "".join(sps(nodes=12, topology="complete", crash="1@1").notices)
+
+
+def test_the_option_named_for_unshaped_sums_bounds_the_region(survey):
+    plain, shaped = (sps(**survey, preset="paper", params=params) for params in ({}, {"shaped": "true"}))
+    assert "-p shaped=true" in plain.notices[-1]
+    assert (plain.region().bounded, shaped.region().bounded) == (False, True)
+
+
+@pytest.mark.parametrize("strategy", ["flooding", "consensus"])
+@pytest.mark.parametrize("cut", [{"rounds": 3}, {"budget": 2000, "rounds": 4}])
+def test_a_fault_after_a_node_was_cut_short_leaves_its_region_alone(strategy, cut):
+    options = {"nodes": 12, "topology": "complete", "params": {"strategy": strategy} | cut}
+    calm, faulty = sps(**options, min_ticks=30), sps(**options, partition="0,1@20..25")
+    for node in range(12):
+        assert faulty.region(node).to_json() == calm.region(node).to_json()
+
+
+def test_consensus_keeps_the_noise_of_a_response_far_from_zero():
+    rng = np.random.default_rng(1)
+    local_s = rng.uniform(0, 10, 60)
+    unix_s = 1.7e9 + local_s + rng.normal(size=60) / 100
+    exact, averaged = (
+        sps(nodes=8, regressors=local_s, response=unix_s, params={"strategy": strategy}).region().box
+        for strategy in ("flooding", "consensus")
+    )
+    assert (np.abs(averaged - exact).T / np.ptp(exact, axis=1)).max() < 0.01
