@@ -26,7 +26,7 @@ PROGRAMS = {
     "ignores_padding": ("ems", "P3", "nodeagent.bitfields", "if packed & ((1 << padding) - 1):", "if False:"),
     "dies_of_bad_input": ("bas", "P3", STDIO, "except BadPayload:", "except KeyError:"),
     "hides_bad_input": ("sps", "P3", STDIO, "Reply(malformed=True)", "Reply()"),
-    "overruns_a_buffer": ("ems", "P4", STDIO, "node.params)(payload)", "node.params, [payload][len(payload) >> 16])"),
+    "overruns_a_buffer": ("ems", "P4", STDIO, "node.params)(payload)", "node.params)([payload][len(payload) >> 16])"),
     "little_endian_tag": ("ems", "P5", STOPPING, ".to_bytes(TAG_BYTES)", ".to_bytes(TAG_BYTES, 'little')"),
     "stuck_serial": ("ems", "H1", STOPPING, "self.serial += 1", "pass"),
     "floods": ("ems", "H1", STDIO, "= node.outbox, []", "= node.outbox * 4000, []"),
