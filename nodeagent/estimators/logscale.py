@@ -9,9 +9,6 @@ from collections.abc import Sequence
 from functools import cache
 from math import fsum, log
 
-import numpy as np
-from numpy.typing import NDArray
-
 from nodeagent.estimators.continuous import gamma_interval
 from nodeagent.randomness import Random
 
@@ -59,13 +56,13 @@ def spread(bits: int) -> float:
 
 
 @cache
-def _values(bits: int) -> NDArray[np.float64]:
-    return np.array([value(code, bits) for code in range(1 << bits)])
+def _values(bits: int) -> list[float]:
+    return [value(code, bits) for code in range(1 << bits)]
 
 
-def size(codes: Sequence[int] | NDArray[np.uint16], bits: int) -> float:
+def size(codes: Sequence[int], bits: int) -> float:
     """The paper's maximum-likelihood size (11) from each trial's largest code."""
-    return len(codes) / fsum(_values(bits).take(codes).tolist())
+    return len(codes) / fsum(map(_values(bits).__getitem__, codes))
 
 
 def interval(size: float, trials: int, bits: int, level: float) -> tuple[float, float]:

@@ -12,12 +12,11 @@ port's newest digest differs from the node's own, a message was lost, and the bo
 The digest is the CRC-32 of the M codes as big-endian 16-bit integers.
 """
 
+import struct
 from typing import Annotated, Any
 from zlib import crc32
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from nodeagent import bitfields
 from nodeagent.estimators import logscale
@@ -28,7 +27,9 @@ from nodeagent.wire import BadPayload
 LEVEL = 0.95
 MAX_TRIALS = 50_000
 
-Codes = NDArray[np.uint16]
+# Pairs of trial and code. Few trials change in one message, and numpy would cost every process half a megabyte.
+Codes = tuple[tuple[int, int], ...]
+_SET_BITS = [[bit for bit in range(8) if byte << bit & 0x80] for byte in range(256)]
 
 
 class Ems(HorizonProtocol):
@@ -42,38 +43,35 @@ class Ems(HorizonProtocol):
     Body = bytes | None
 
     def start(self) -> None:
-        self.own = np.array(
-            [logscale.draw(self.random, self.params.bits) for _ in range(self.params.trials)], np.uint16
-        )
+        self.own = [logscale.draw(self.random, self.params.bits) for _ in range(self.params.trials)]
         super().start()
 
     def begin(self) -> None:
         self.codes = self.own.copy()
-        self.told: Codes | None = None
-        self.merged = True
+        self.risen = set(range(len(self.codes)))
 
-    def absorb(self, port: int, body: Codes | None) -> None:
-        if body is not None:
-            np.maximum(self.codes, body, out=self.codes)
-            self.merged = True
+    def absorb(self, port: int, body: Codes) -> None:
+        codes = self.codes
+        for trial, code in body:
+            if code > codes[trial]:
+                codes[trial] = code
+                self.risen.add(trial)
 
     def gossip(self) -> bytes | None:
-        if self.merged:
-            self.merged = False
-            risen = np.full(len(self.codes), True) if self.told is None else self.codes > self.told
-            if risen.any():
-                self.told = self.codes.copy()
-                self.digest = crc32(self.codes.astype(">u2").tobytes())
-                self.estimate = logscale.size(self.codes, self.params.bits)
-                changes = np.packbits(risen).tobytes() + self._pack(self.codes[risen])
-                return min(self._pack(self.codes), changes, key=len)
+        codes, bits = self.codes, self.params.bits
+        if self.risen:
+            risen, self.risen = sorted(self.risen), set()
+            self.digest = crc32(struct.pack(f">{len(codes)}H", *codes))
+            self.estimate = logscale.size(codes, bits)
+            flags = bytearray(bitfields.length(len(codes), 1))
+            for trial in risen:
+                flags[trial >> 3] |= 0x80 >> (trial & 7)
+            changes = bytes(flags) + bitfields.pack([codes[trial] for trial in risen], bits)
+            return min(bitfields.pack(codes, bits), changes, key=len)
         for other in self.heard.values():
             if other.digest != self.digest:
-                return self._pack(self.codes)
+                return bitfields.pack(codes, bits)
         return None
-
-    def _pack(self, codes: Codes) -> bytes:
-        return bitfields.pack(codes.tolist(), self.params.bits)
 
     def answer(self) -> float | None:
         return self.estimate
@@ -83,19 +81,16 @@ class Ems(HorizonProtocol):
         return {"size": answer, "interval": list(interval), "level": LEVEL}
 
     @classmethod
-    def decode_body(cls, params: Any, body: bytes | None) -> Codes | None:
-        """All M codes, with 0 for those left out."""
+    def decode_body(cls, params: Any, body: bytes | None) -> Codes:
         if body is None:
-            return None
+            return ()
         trials, full_bytes = params.trials, bitfields.length(params.trials, params.bits)
         if len(body) > full_bytes:
             raise BadPayload(f"an EMS body is nil or at most {full_bytes} bytes")
         if len(body) == full_bytes:
-            return np.array(bitfields.unpack(body, trials, params.bits), np.uint16)
+            return tuple(enumerate(bitfields.unpack(body, trials, params.bits)))
         flag_bytes = bitfields.length(trials, 1)
-        (flagged,) = np.unpackbits(np.frombuffer(body[:flag_bytes], np.uint8)).nonzero()
-        if not len(flagged) or flagged[-1] >= trials:
+        flagged = [8 * place + bit for place, byte in enumerate(body[:flag_bytes]) for bit in _SET_BITS[byte]]
+        if not flagged or flagged[-1] >= trials:
             raise BadPayload(f"EMS changes must flag some of the {trials} trials, and nothing else")
-        codes = np.zeros(trials, np.uint16)
-        codes[flagged] = bitfields.unpack(body[flag_bytes:], len(flagged), params.bits)
-        return codes
+        return tuple(zip(flagged, bitfields.unpack(body[flag_bytes:], len(flagged), params.bits), strict=True))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that a local run pays nothing for Dask.
 _HOMES = {"Cluster": "engine", "sweep_executor": "sweeps"}
-INSTALL = "pip install 'gossiplab[cluster]'"
+INSTALL = "pip install '.[cluster]' in a copy of gossiplab"
 
 
 def __getattr__(name: str) -> Any:

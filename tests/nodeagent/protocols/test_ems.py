@@ -62,13 +62,13 @@ def test_the_interval_covers_95_percent_on_the_network(nodes):
 
 def test_a_node_sends_everything_then_changes_then_nothing():
     a, b = pair(Ems.Params())
-    assert speak(a) == bytes(a.own.tolist())
+    assert speak(a) == bytes(a.own)
     speak(b, a)
     risen = [int(theirs) for mine, theirs in zip(a.own, b.own, strict=True) if theirs > mine]
     assert speak(a, b)[13:] == bytes(risen)
     # The first message was lost, which a's digest and b's now show.
-    assert speak(b, a) == bytes(b.own.tolist())
-    assert speak(a, b) == bytes(map(max, a.own.tolist(), b.own.tolist()))
+    assert speak(b, a) == bytes(b.own)
+    assert speak(a, b) == bytes(map(max, a.own, b.own))
     speak(b, a)
     assert speak(a, b) is None
     assert a.digest == b.digest
@@ -81,6 +81,6 @@ def test_a_malformed_body_is_refused(body):
     def decode(body):
         return Ems.decode(Ems.Params(trials=10), wire.pack([1, 0, 0, b"\0" * 6, 0, 0, 0, 1, 0, body])).body
 
-    assert decode(b"\x80\x40\1\2").tolist() == [1, 0, 0, 0, 0, 0, 0, 0, 0, 2]
+    assert decode(b"\x80\x40\1\2") == ((0, 1), (9, 2))
     with pytest.raises(wire.BadPayload):
         decode(body)

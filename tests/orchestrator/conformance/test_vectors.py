@@ -105,7 +105,10 @@ def test_messages(name):
         if it["fields"][0] == 1:
             assert as_json(msgspec.structs.astuple(message)[:-1]) == it["fields"][1:-1]
         if "body" in it:
-            assert (None if message.body is None else list(message.body)) == it["body"]
+            body = message.body
+            if kind is Ems:
+                body = [dict(body).get(trial, 0) for trial in range(params.trials)] if body else None
+            assert body == it["body"]
     for it in golden["malformed"]:
         with pytest.raises(wire.BadPayload):
             kind.decode(params, bytes.fromhex(it["payload"]))
