@@ -13,7 +13,7 @@ from orchestrator.validation import ScenarioError
 
 # An agent is its own thread and two of ZeroMQ's. Memory is private pages and kernel structures together.
 THREADS_PER_NODE = 3
-BYTES_PER_NODE = 3_000_000
+BYTES_PER_NODE = 4_200_000
 BYTES_PER_PORT = 80_000
 DESCRIPTORS_PER_PORT = 2
 SPARE_DESCRIPTORS = 32

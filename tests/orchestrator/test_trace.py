@@ -34,7 +34,8 @@ def test_fields_are_those_in_the_bytes(tmp_path):
     run(Scenario("ems", nodes=3, engine="simulator", params={"trials": 4}, trace=tmp_path / "t"))
     line = json.loads((tmp_path / "t").read_text().partition("\n")[0])
     _, epoch, serial, tag, *_, body = msgpack.unpackb(bytes.fromhex(line["bytes"]))
-    expected = {"type": "Gossip", "epoch": epoch, "serial": serial, "tag": tag.hex(), "body": list(body)}
+    pairs = [[trial, code] for trial, code in enumerate(body)]
+    expected = {"type": "Gossip", "epoch": epoch, "serial": serial, "tag": tag.hex(), "body": pairs}
     assert expected.items() <= line["fields"].items()
 
 
