@@ -126,7 +126,9 @@ class Brood:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             start = control.Start(self._setup, plan, self._endpoints)
             keys = self._border.keys if self._border else None
-            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys).run(DISMISSAL_MS)
+            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys).run(
+                DISMISSAL_MS
+            )
             status = 0
         except (EOFError, BrokenPipeError):
             # The fork server was killed, and perhaps its launcher too.
