@@ -193,7 +193,7 @@ UNFIT = {
     "no python": (lambda lan: lan.python_with(lan.hosts[1], "exec /no/python"), "b has no .*--remote-python"),
     "no gossiplab": (
         lambda lan: lan.python_with(lan.hosts[1], 'set -- -S "$@"'),
-        r"b cannot run gossiplab .*pip install 'gossiplab\[cluster\]'",
+        r"b cannot run gossiplab .*pip install '\.\[cluster\]'",
     ),
     "other version": (_older_version, "b has gossiplab 0.0.1, and this machine .*: install"),
     "few descriptors": (lambda lan: lan.python_with(lan.hosts[1], "ulimit -n 99"), r"b \S+ allows 99: raise ulimit"),

@@ -41,5 +41,5 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     for name in [name for name in sys.modules if name.startswith(f"{cluster.__name__}.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ScenarioError, match=r"pip install 'gossiplab\[cluster\]'"):
+    with pytest.raises(ScenarioError, match=r"pip install '\.\[cluster\]'"):
         _ = cluster.Cluster
