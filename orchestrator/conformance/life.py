@@ -75,8 +75,8 @@ class Life:
     async def begin(self, protocol: str, node: dict[str, Any]) -> None:
         """Start one of the vectors' nodes, wire it up, and say go."""
         rig, staging = self._rig, self.staging
-        # Connections outlive their socket files, so the folder can go at once. An ipc path must be short.
-        with tempfile.TemporaryDirectory(prefix="gossiplab-", dir="/tmp") as folder:
+        # Connections outlive their socket files, so the folder can go at once.
+        with tempfile.TemporaryDirectory(dir=rig.folder, ignore_cleanup_errors=True) as folder:
             endpoints = {number: f"ipc://{folder}/{number}" for number in range(staging.ports + 1)}
             for port, out in enumerate(self._outs):
                 out.bind(endpoints[port + 1])

@@ -5,6 +5,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
@@ -23,7 +24,10 @@ Value = TypeVar("Value")
 class Rig:
     """One agent process, which lives one life for each case."""
 
-    def __init__(self, process: asyncio.subprocess.Process, guard: subprocess.Popen[bytes], patience_s: float) -> None:
+    def __init__(
+        self, process: asyncio.subprocess.Process, guard: subprocess.Popen[bytes], folder: str, patience_s: float
+    ) -> None:
+        self.folder = folder  # For socket files.
         self.reports: asyncio.Queue[Any] = asyncio.Queue()
         self._process, self._guard, self._patience_s = process, guard, patience_s
         self._tail = b""
@@ -34,11 +38,15 @@ class Rig:
     async def start(cls, command: Sequence[str], patience_s: float) -> "Rig":
         pipe, environment = asyncio.subprocess.PIPE, os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         # The guard kills its process group when its input ends, so even an agent that is stuck dies with the suite.
-        guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=pipe, process_group=0)
+        # It first removes the folder, whose path must be short.
+        folder = tempfile.mkdtemp(prefix="gossiplab-", dir="/tmp")
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", 'read _; rm -rf "$0"; kill -9 0', folder], stdin=pipe, process_group=0
+        )
         process = await asyncio.create_subprocess_exec(
             *command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, process_group=guard.pid
         )
-        return cls(process, guard, patience_s)
+        return cls(process, guard, folder, patience_s)
 
     def order(self, **message: Any) -> None:
         assert self._process.stdin
