@@ -171,11 +171,13 @@ def test_unreadable_vary_is_refused(text):
 def test_a_torn_line_and_more_seeds_are_all_that_is_run_again(tmp_path, made):
     sweep("ems", 3, nodes=4, out="saved")
     journal = tmp_path / "saved/runs.jsonl"
+    # The journal is in the order that runs finished in, which is not fixed.
+    torn = json.loads(journal.read_text().splitlines()[-1])["seed"]
     journal.write_bytes(journal.read_bytes()[:-40])
     assert load_sweep("saved").finished == 2
     made.clear()
     resumed = sweep("ems", 5, nodes="4", out="saved")
-    assert sorted(made) == [3, 4, 5]
+    assert sorted(made) == [torn, 4, 5]
     assert sorted(json.loads(line)["seed"] for line in journal.read_text().splitlines()) == [1, 2, 3, 4, 5]
     assert resumed.summary_rows() == sweep("ems", 5, nodes=4).summary_rows() == load_sweep("saved").summary_rows()
     assert sweep("ems", 2, nodes=4, out="saved").finished == 2
