@@ -1,8 +1,29 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
+from hypothesis import HealthCheck, settings
+
+# The same examples in every run, and no verdict that depends on speed.
+settings.register_profile(
+    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+# These would make the commands colour or wrap their output, or take a pipe for a terminal.
+TERMINAL_SETTINGS = "COLUMNS", "LINES", "FORCE_COLOR", "NO_COLOR", "PYTHON_COLORS", "TTY_COMPATIBLE", "TTY_INTERACTIVE"
+
+
+def pytest_configure():
+    for name in TERMINAL_SETTINGS:
+        os.environ.pop(name, None)
+    # A background job ignores SIGINT and one under nohup SIGHUP, and so would every command that the tests signal.
+    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: signal.SIG_DFL, signal.SIGTERM: signal.SIG_DFL}
+    for number, handler in usual.items():
+        signal.signal(number, handler)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, usual)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ from nodeagent import bitfields, wire
 harness = runpy.run_path(str(Path(__file__).with_name("peer_input.py")))
 feed, honest = harness["feed"], harness["honest"]
 every_scenario = pytest.mark.parametrize("which", range(len(harness["SCENARIOS"])))
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+seeded = settings(max_examples=100)  # conftest.py fixes the examples.
 
 u32, times = st.integers(0, 2**32 - 1), st.integers(0, wire.NEVER)
 envelopes = st.builds(

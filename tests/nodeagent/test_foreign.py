@@ -48,15 +48,16 @@ def test_a_program_that_dies_fails_its_own_node_in_one_line(engine):
 
 def test_a_program_that_neither_reads_nor_replies_is_killed_at_the_deadline(monkeypatch):
     monkeypatch.setattr(program, "REPLY_TIMEOUT_S", 0.2)
-    before = psutil.Process().children()
+    before = set(psutil.Process().children())
     for event in stdio.Wake(True), stdio.Message(0, bytes(1 << 20)):
         with pytest.raises(ProgramError, match=r"S1: .* gave no reply for 0\.2 s"):
             Program(("sleep", "600")).ask(event)
-    assert psutil.Process().children() == before
+    # The idle workers of earlier tests may have left meanwhile.
+    assert set(psutil.Process().children()) <= before
 
 
 def test_a_program_dies_with_an_agent_that_is_killed():
-    source = "from nodeagent.program import Program; it = Program(('sh', '-c', 'echo up >&2; sleep 600')); input()"
+    source = "from nodeagent.program import Program; it = Program(('sh', '-c', 'echo up >&2; sleep 3600')); input()"
     with subprocess.Popen([sys.executable, "-c", source], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as agent:
         assert agent.stderr.readline() == b"up\n"
         agent.send_signal(signal.SIGKILL)

@@ -1,4 +1,6 @@
 import base64
+import os
+import tempfile
 
 import numpy as np
 import pytest
@@ -31,28 +33,34 @@ def test_a_figure_that_is_not_there(result, kind, message):
         result.plot(kind)
 
 
-def test_in_a_jupyter_kernel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("k")
-    kernel = KernelManager(ip="127.0.0.1", connection_file=str(folder / "kernel.json"))
-    kernel.start_kernel(cwd=str(folder))
-    client = kernel.client()
+@pytest.fixture
+def client():
+    """Of a kernel in this interpreter, whatever else is installed. Over TCP, another process could take its ports."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        kernel = KernelManager(transport="ipc", ip=f"{folder}/k", connection_file=f"{folder}/kernel.json")
+        kernel.kernel_spec_manager.kernel_dirs = []
+        kernel.start_kernel(cwd=folder, env=os.environ | {"IPYTHONDIR": folder})
+        client = kernel.client()
+        try:
+            client.start_channels()
+            client.wait_for_ready()
+            yield client
+        finally:
+            client.stop_channels()
+            kernel.shutdown_kernel(now=True)
 
+
+def test_in_a_jupyter_kernel(client):
     def shown(code):
         messages = []
-        reply = client.execute_interactive(code, output_hook=messages.append, timeout=120)["content"]
+        reply = client.execute_interactive(code, output_hook=messages.append)["content"]
         assert reply["status"] == "ok", reply
         [data] = [message["content"]["data"] for message in messages if "data" in message["content"]]
         return data
 
-    try:
-        client.start_channels()
-        client.wait_for_ready(120)
-        text = shown("from orchestrator import Scenario, run\nresult = run(Scenario('bas', nodes=5))\nresult")
-        assert "processes" in text["text/plain"]
-        assert "5/5" in text["text/plain"]
-        assert "<table" in shown("result.to_dataframe()")["text/html"]
-        for code in "result.plot()", "run(Scenario('sps', nodes=12, engine='simulator')).plot()":
-            assert base64.b64decode(shown(code)["image/png"]).startswith(b"\x89PNG")
-    finally:
-        client.stop_channels()
-        kernel.shutdown_kernel(now=True)
+    text = shown("from orchestrator import Scenario, run\nresult = run(Scenario('bas', nodes=5))\nresult")
+    assert "processes" in text["text/plain"]
+    assert "5/5" in text["text/plain"]
+    assert "<table" in shown("result.to_dataframe()")["text/html"]
+    for code in "result.plot()", "run(Scenario('sps', nodes=12, engine='simulator')).plot()":
+        assert base64.b64decode(shown(code)["image/png"]).startswith(b"\x89PNG")

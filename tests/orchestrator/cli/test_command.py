@@ -1,5 +1,6 @@
 """`gossiplab run` as a user meets it."""
 
+import contextlib
 import json
 import os
 import pty
@@ -81,12 +82,16 @@ def test_a_long_run_shows_progress_on_a_terminal():
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "orchestrator", "run", "ems", "--nodes", "3", "--min-ticks", "90000000"]
     with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as launcher:
+        os.close(terminal)
         seen = b""
         while b"0 of 3 ended" not in seen:
             seen += os.read(screen, 4096)
         launcher.send_signal(signal.SIGINT)
+        # A terminal that nobody reads would block the launcher. Linux reports its end as an error.
+        with contextlib.suppress(OSError):
+            while os.read(screen, 4096):
+                pass
     os.close(screen)
-    os.close(terminal)
     assert launcher.returncode == 130
 
 

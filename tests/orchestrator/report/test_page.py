@@ -23,13 +23,14 @@ def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE, timeout=0)
 
 
 @pytest.fixture
 def opened(browser, tmp_path_factory):
     """Opens a report away from its folder. It must log no error, and ask for nothing but itself."""
     page, complaints = browser.new_page(offline=True), []
+    page.set_default_timeout(0)  # The test's own limit is enough.
     page.on("pageerror", complaints.append)
     page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     page.on("request", lambda request: request.url.endswith("/report.html") or complaints.append(request.url))
@@ -75,8 +76,12 @@ def test_the_slider_colours_nodes_and_marks_faults(opened, saved):
 
 def test_playing_following_a_node_and_changing_the_protocol(opened, saved):
     page = opened(saved)
+    # The page's timers move only when told, so the test cannot miss the middle of the play.
+    page.clock.install(time=0)
+    page.clock.pause_at(10**6)
     page.click("#play")
-    page.wait_for_function("() => frame > 1 && frame < run.ticks.length - 1")
+    page.clock.run_for(1000)
+    assert 1 < page.evaluate("frame") < page.evaluate("run.ticks.length") - 1
     page.fill("#slider", "14")
     page.click("#network", position=page.evaluate("({x: view.x[6], y: view.y[6]})"))
     assert page.inner_text("#detail").startswith("Node 6:")
