@@ -17,6 +17,8 @@ from nodeagent.stdio import Event, Reply
 # Long enough for a loaded host to start an interpreter, and shorter than a fork server's patience with the agent.
 REPLY_TIMEOUT_S = 20.0
 EXIT_TIMEOUT_S = 1.0
+# A process closes its pipes before it has a status, and on a loaded host well before.
+STATUS_TIMEOUT_S = 8.0
 MAX_REPLY_BYTES = 1 << 26
 
 _replies = msgspec.msgpack.Decoder(Reply)
@@ -81,7 +83,7 @@ class Program:
 
     def _fate(self) -> str:
         try:
-            status = self._process.wait(EXIT_TIMEOUT_S)
+            status = self._process.wait(STATUS_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             return "closed its standard input or output"
         if status < 0:

@@ -4,6 +4,7 @@ The schedule is `sync`, so the node wakes at each whole tick, and only once ever
 """
 
 import asyncio
+import contextlib
 import re
 import tempfile
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ import msgpack
 import zmq
 import zmq.asyncio
 
-from orchestrator.conformance.requirements import Breach, Checks, shown
+from orchestrator.conformance.requirements import Breach, Checks, Stalled, shown
 from orchestrator.conformance.rig import Rig
 
 TICK, NEVER = 1_000_000, 1 << 62
@@ -87,8 +88,9 @@ class Life:
             for out in self._outs:
                 await rig.within(self._subscription(out), "T1", "a subscription to each neighbour", starting=True)
             if staging.holds_back:
-                await asyncio.sleep(HOLD_BACK_S)
-                self._checks.that("T1", "before the neighbours subscribe", rig.reports.empty(), "no report", "wired")
+                with contextlib.suppress(TimeoutError):
+                    report = await asyncio.wait_for(rig.reports.get(), HOLD_BACK_S)
+                    raise Breach("T1", "before the neighbours subscribe", "no report", shown(report))
             self._inbox.setsockopt(zmq.RECONNECT_IVL, 5)
             for station in EVERYONE, *range(FIRST_NEIGHBOUR, FIRST_NEIGHBOUR + staging.ports):
                 self._inbox.subscribe(_topic(station))
@@ -191,7 +193,9 @@ class Life:
         subject = f"at tick {max(self.tick, 0)}"
         if self.at_stake and requirement != "S2":
             requirement, subject = self.at_stake
-        return Breach(requirement, subject, "the node carries on", came + self._rig.last_words())
+        # Here it was the agent that waited in vain, and it would in each further case.
+        kind = Stalled if re.search("gave no reply|closed its standard", came) else Breach
+        return kind(requirement, subject, "the node carries on", came + self._rig.last_words())
 
     def close(self) -> None:
         self._context.destroy(linger=0)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.conformance import bad_input, bas, ems, horizon, sps
+from orchestrator.conformance.clock import Clock
 from orchestrator.conformance.golden import vectors
 from orchestrator.conformance.life import Life
 from orchestrator.conformance.requirements import TITLES, Breach, Checks, Stalled, shown
-from orchestrator.conformance.rig import BUILT_IN_AGENT, Rig
+from orchestrator.conformance.rig import BUILT_IN_AGENT, Limits, Rig
 from orchestrator.conformance.talk import Case, Speaker, Talk
 
 # Each protocol's speaker, its own cases, and the requirement that the shared cases call "result".
@@ -57,18 +58,18 @@ def cases_of(protocol: str) -> list[Case]:
 class Lane:
     """Runs one protocol's cases in turn. It keeps its agent for as long as that stays sound."""
 
-    def __init__(self, subject: Subject, protocol: str) -> None:
+    def __init__(self, subject: Subject, protocol: str, clock: Clock | None = None) -> None:
         self._subject, self._protocol = subject, protocol
+        self._limits = Limits(clock or Clock(), subject.patience_s, subject.budget_s)
         self._rig: Rig | None = None
 
-    async def run(self, case: Case, deadline_s: float | None = None) -> Trial:
+    async def run(self, case: Case) -> Trial:
         subject, checks, began_s = self._subject, Checks(), time.monotonic()
-        rig = self._rig = self._rig or await Rig.start(subject.agent, subject.patience_s)
+        rig = self._rig = self._rig or await Rig.start(subject.agent, self._limits)
         life = Life(rig, case.staging, checks, subject.program)
         breach = None
         try:
-            async with asyncio.timeout_at(deadline_s):
-                breach = await self._play(case, life, checks)
+            breach = await self._play(case, life, checks)
         except TimeoutError:
             requirement = "S1" if subject.program else "T2"
             breach = Stalled(requirement, "it is too slow", f"all cases within {subject.budget_s:g} s", "not this one")
@@ -103,13 +104,13 @@ class Lane:
 
 async def conform(subject: Subject, protocols: Sequence[str]) -> list[Verdict]:
     """Test the protocols side by side."""
-    deadline_s = asyncio.get_running_loop().time() + subject.budget_s
+    clock = Clock()
 
     async def test(protocol: str) -> list[Verdict]:
-        lane, trials = Lane(subject, protocol), []
+        lane, trials = Lane(subject, protocol, clock), []
         try:
             for case in cases_of(protocol):
-                trials.append(await lane.run(case, deadline_s))
+                trials.append(await lane.run(case))
                 if isinstance(trials[-1].breach, Stalled):
                     break
         finally:

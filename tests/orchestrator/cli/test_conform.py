@@ -53,7 +53,7 @@ def test_bad_input_is_one_line(gossiplab, arguments, cause):
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_a_signal_ends_even_a_program_that_hangs(tmp_path, number, status):
     os.mkfifo(alive := tmp_path / "alive")
-    program = "sh", "-c", 'exec 3> "$0"; echo up >&3; sleep 600'
+    program = "sh", "-c", 'exec 3> "$0"; echo up >&3; sleep 3600'
     command = [sys.executable, "-m", "orchestrator", "conform", "--protocol", "ems", "--", *program, alive]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as suite, alive.open() as pipe:
         assert pipe.readline() == "up\n"

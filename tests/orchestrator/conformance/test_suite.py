@@ -1,16 +1,19 @@
 import importlib.util
+import os
 import re
 import runpy
+import select
 import shlex
 import sys
+import time
 from pathlib import Path
 
-import psutil
 import pytest
 import pytest_asyncio
 
 from orchestrator import Scenario, run
-from orchestrator.conformance import golden, suite
+from orchestrator.conformance import golden, life, suite
+from orchestrator.conformance.clock import Clock
 from orchestrator.conformance.requirements import TITLES, Stalled
 from orchestrator.conformance.suite import PROTOCOLS, Lane, Subject, cases_of, conform
 
@@ -19,7 +22,7 @@ planted = runpy.run_path(str(PLANTED))
 PROGRAMS, AGENTS = planted["PROGRAMS"], planted["AGENTS"]
 SPECIFICATION = (Path(__file__).parents[3] / "docs" / "wire.md").read_text()
 # Speed is not under test here, and other tests may be loading the machine.
-PATIENT = {"patience_s": 60, "budget_s": 170}
+PATIENT = {"patience_s": 600, "budget_s": 3600}
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -49,9 +52,12 @@ async def test_the_reference_program_meets_every_requirement():
 
 
 @pytest.mark.parametrize("name", PROGRAMS | AGENTS)
-async def test_a_planted_bug_is_caught_by_the_requirement_that_it_breaks(name):
+async def test_a_planted_bug_is_caught_by_the_requirement_that_it_breaks(monkeypatch, name):
     protocol, requirement, module, sound, _ = (PROGRAMS | AGENTS)[name]
     assert sound in Path(importlib.util.find_spec(module).origin).read_text(), "the edit no longer applies"
+    if requirement == "T1":
+        # However slow the agent, it gets the time to speak too soon. Its report ends the wait.
+        monkeypatch.setattr(life, "HOLD_BACK_S", PATIENT["patience_s"])
     command = sys.executable, str(PLANTED), name
     lane = Lane(Subject(command, **PATIENT) if name in PROGRAMS else Subject(agent=command, **PATIENT), protocol)
     wanted = {requirement, "result"} if requirement == PROTOCOLS[protocol][2] else {requirement}
@@ -102,30 +108,33 @@ def test_the_suite_owes_nothing_to_the_code_that_it_judges():
 @pytest.mark.parametrize(
     ("script", "requirement", "words"),
     [
-        ("sleep 600", "S1", "nothing for"),
+        ("sleep 3600", "S1", "nothing for"),
         ("echo oops >&2; exit 7", "S1", "(?s)exited with status 7.*stderr: +oops"),
-        ("kill -SEGV $$", "S1", "killed by signal 11"),
+        ("ulimit -c 0; kill -SEGV $$", "S1", "killed by signal 11"),
         ("yes", "S2", "passes the limit"),
         ("cat /dev/zero", "S2", "no reply"),
         (r"while :; do printf '\0\0\0\1\200\0\0\0\1\200'; done", "S2", "more than one reply"),
     ],
 )
 async def test_a_program_that_hangs_dies_or_floods_fails_and_leaves_no_process(tmp_path, script, requirement, words):
-    pids = tmp_path / "pids"
-    command = "sh", "-c", f'sleep 600 >/dev/null & echo $$ $! > "$0"; {script}', str(pids)
-    lane = Lane(Subject(command, patience_s=3 if "sleep" in script else 60), "ems")
-    try:
-        breach = (await lane.run(cases_of("ems")[0])).breach
-    finally:
-        await lane.close()
-    assert breach.requirement == requirement
-    assert re.search(words, str(breach))
-    assert isinstance(breach, Stalled) == ("sleep" in script)
-    for pid in map(int, pids.read_text().split()):
+    os.mkfifo(alive := tmp_path / "alive")
+    hangs, clock = "sleep" in script, Clock()
+    command = "sh", "-c", f'exec 3>"$0"; sleep 3600 >/dev/null & echo up >&3; {script}', str(alive)
+    with os.fdopen(os.open(alive, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        if hangs:
+            # Time stands still until the program is up, so that nothing before it can be found too slow.
+            clock.now_s = lambda: time.monotonic() if select.select([pipe], [], [], 0)[0] else 0
+        lane = Lane(Subject(command, patience_s=0.2 if hangs else 600, budget_s=1e12), "ems", clock)
         try:
-            assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            continue
+            breach = (await lane.run(cases_of("ems")[0])).breach
+        finally:
+            await lane.close()
+        assert breach.requirement == requirement
+        assert re.search(words, str(breach))
+        assert isinstance(breach, Stalled) == hangs
+        # The pipe ends only once the program and its child have gone.
+        os.set_blocking(pipe.fileno(), True)
+        assert pipe.read() == "up\n"
 
 
 async def test_a_program_that_uses_up_the_time_fails():
