@@ -2,13 +2,16 @@
 
 import math
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 
 from topologies.errors import MAX_LINKS, InputError, check_size
 from topologies.network import Link, Point
 
-# Up to here a sweep along x takes less time than importing scipy, and cannot pass the limit on links.
-SWEEP_NODES = 3000
+# Up to here a grid in plain Python takes less time than importing scipy.
+GRID_NODES = 50_000
+# Cells are numbered row by row. Two that share a number only add pairs to check.
+ROW_CELLS = 1_000_003
 
 
 def check_radius(radius: float) -> None:
@@ -20,19 +23,27 @@ def links_within(points: Sequence[Point], radius: float) -> tuple[Link, ...]:
     """The sorted pairs of points that are at most one radius apart."""
     # Decimals round on their way to binary: 0.4 − 0.1 exceeds 0.3. The error grows with the coordinates.
     reach = radius * (1 + 1e-12) + 4 * math.ulp(max(max(map(max, points)), -min(map(min, points))))
-    return _by_sweep(points, reach) if len(points) <= SWEEP_NODES else _by_tree(points, reach)
+    return _by_grid(points, reach) if len(points) <= GRID_NODES else _by_tree(points, reach)
 
 
-def _by_sweep(points: Sequence[Point], reach: float) -> tuple[Link, ...]:
-    order = sorted(range(len(points)), key=points.__getitem__)
-    xs = [points[node][0] for node in order]
-    links = [
-        (a, b) if a < b else (b, a)
-        for rank, a in enumerate(order)
-        for b in order[rank + 1 : bisect_right(xs, xs[rank] + reach)]
+def _by_grid(points: Sequence[Point], reach: float) -> tuple[Link, ...]:
+    """In cells as wide as the reach, a point's neighbours are in its own cell or one that touches it."""
+    cells, steps = [0] * len(points), [0]
+    for axis in zip(*points, strict=True):
+        cells = [cell * ROW_CELLS + int(value // reach) for cell, value in zip(cells, axis, strict=True)]
+        steps = [step * ROW_CELLS + shift for step in steps for shift in (-1, 0, 1)]
+    inside = defaultdict(list)
+    for node, cell in enumerate(cells):
+        inside[cell].append(node)
+    around = {cell: sorted([node for step in steps for node in inside.get(cell + step, ())]) for cell in inside}
+    if sum(len(around[cell]) for cell in cells) > 2 * MAX_LINKS:  # The tree counts the links before it lists them.
+        return _by_tree(points, reach)
+    return tuple(
+        (a, b)
+        for a, near in enumerate(map(around.__getitem__, cells))
+        for b in near[bisect_right(near, a) :]
         if math.dist(points[a], points[b]) <= reach
-    ]
-    return tuple(sorted(links))
+    )
 
 
 def _by_tree(points: Sequence[Point], reach: float) -> tuple[Link, ...]:

@@ -74,6 +74,6 @@ def test_bad_options(kind, nodes, radius, message):
 
 
 def test_a_first_network_needs_no_heavy_import():
-    code = "import sys, topologies; topologies.generate('geometric', 100).diameter(); print(*sys.modules)"
+    code = "import sys, topologies; topologies.generate('geometric', 5000).diameter(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"networkx", "numpy", "scipy"}.isdisjoint(modules)

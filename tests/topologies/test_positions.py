@@ -8,10 +8,10 @@ import pytest
 from topologies import InputError, from_positions, geometry, read_positions
 
 
-@pytest.fixture(params=["sweep", "tree"])
+@pytest.fixture(params=["grid", "tree"])
 def either_search(request, monkeypatch):
     if request.param == "tree":
-        monkeypatch.setattr(geometry, "SWEEP_NODES", 0)
+        monkeypatch.setattr(geometry, "GRID_NODES", 0)
 
 
 @pytest.mark.parametrize(
@@ -61,9 +61,14 @@ def test_decimals_exactly_one_radius_apart_are_linked(origin, either_search):
 
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_links_match_a_search_of_all_pairs(dimensions, either_search):
-    points = np.random.default_rng(1).integers(0, 12, (150, dimensions))
+    points = np.random.default_rng(1).integers(-9, 9, (150, dimensions))
     expected = [(a, b) for a, b in combinations(range(150), 2) if sum((points[a] - points[b]) ** 2) <= 25]
     assert list(from_positions(points, 5).links) == expected
+
+
+def test_points_in_cells_that_share_a_number_are_not_linked():
+    far = geometry.ROW_CELLS + 0.5
+    assert from_positions([(1.5, 0.5), (0.5, far), (1.5, 1)], 1).links == ((0, 2),)
 
 
 def test_latitude_and_longitude_measure_metres_across_the_date_line(save):
