@@ -1,13 +1,14 @@
 """Check users' values against types, with messages that name the cause and the fix."""
 
 import contextlib
-import difflib
 import math
 from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
 from msgspec import inspect
+
+from topologies.errors import nearest as nearest
 
 
 class ScenarioError(ValueError):
@@ -29,14 +30,6 @@ class UnusedOption(ScenarioError):
 def printable(text: str) -> str:
     """Users' text, with anything that a terminal would act on spelt out."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
-
-
-def nearest(word: str, choices: Collection[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or else a few of them."""
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean {close[0]!r}?"
-    shown = [repr(choice) for choice in list(choices)[:12]]
-    return f"choose from {', '.join(shown)}{', …' * (len(choices) > 12)}" if shown else "there are none to choose from"
 
 
 def check_keys(given: Iterable[str], known: Collection[str], what: str) -> None:

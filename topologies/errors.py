@@ -1,11 +1,14 @@
 """The error for bad input, and the limits past which input is refused."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from difflib import get_close_matches
+from itertools import islice
 
 MAX_NODES = 500_000
 MAX_LINKS = 5_000_000
 MAX_FILE_BYTES = 200_000_000
+# Enough to list every parameter of a built-in protocol.
+MOST_CHOICES = 15
 
 
 class InputError(ValueError):
@@ -26,10 +29,10 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def nearest(name: str, choices: Iterable[str]) -> str:
-    """What to write in place of an unknown name."""
+def nearest(name: str, choices: Collection[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else a few of them."""
     by_lower_case = {choice.casefold(): choice for choice in choices}
     if close := get_close_matches(name.casefold(), by_lower_case, n=1):
         return f"did you mean {quote(by_lower_case[close[0]])}?"
-    shown = [quote(choice) for choice in by_lower_case.values()]
-    return "choose from " + ", ".join(shown if len(shown) <= 15 else [*shown[:15], "..."])
+    shown = ", ".join(map(quote, islice(choices, MOST_CHOICES))) + ", …" * (len(choices) > MOST_CHOICES)
+    return f"choose from {shown}" if choices else "there are none to choose from"

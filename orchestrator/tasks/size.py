@@ -15,7 +15,7 @@ from orchestrator.reach import Reach
 from orchestrator.result import NodeResult
 from orchestrator.scenario import Scenario
 from orchestrator.tasks.base import Answer, Task, Verdict, read_params
-from orchestrator.validation import ScenarioError, convert
+from orchestrator.validation import ScenarioError, UnusedOption, check_keys, convert
 from topologies import Network
 
 HEADER_BYTES = 28
@@ -154,6 +154,7 @@ class PaperTask(SizeTask):
 
     def read(self, given: Mapping[str, Any], shape: type[Protocol.Params] | None = None) -> dict[str, Any]:
         """The paper's T is T_q with T_m = 0."""
+        check_keys(given, ("T", *(shape or self.protocol.Params).__struct_fields__), "parameter")
         _refuse_together(given, "T", "T_q", "T_m")
         _refuse_together(given, "rounds", "T", "T_q", "T_m", "stop")
         named = {"T_q" if key == "T" else key: value for key, value in given.items()}
@@ -242,13 +243,15 @@ def _refuse_together(given: Mapping[str, Any], key: str, *others: str) -> None:
 def _refuse_idle(given: Mapping[str, Any], params: Mapping[str, Any], idle: Sequence[str]) -> None:
     for key in idle:
         if key in given:
-            raise ScenarioError(f"-p {key} has no effect with distribution={params['distribution']}: drop it")
+            raise UnusedOption.of(
+                f"params.{key}", f"-p {key} has no effect with distribution={params['distribution']}: drop it"
+            )
 
 
 def _refuse_preset_only(given: Mapping[str, Any], default: type[Protocol], paper: type[Protocol]) -> None:
     for key in given:
         if key in (*paper.Params.__struct_fields__, "T") and key not in default.Params.__struct_fields__:
-            raise ScenarioError(f"-p {key} belongs to the paper's algorithm: add --preset paper")
+            raise UnusedOption.of(f"params.{key}", f"-p {key} belongs to the paper's algorithm: add --preset paper")
 
 
 def _rounded(size: float) -> str:
