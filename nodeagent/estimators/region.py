@@ -74,7 +74,7 @@ class Region:
 
     @property
     def estimate(self) -> Floats | None:
-        """The least-squares estimate, one of many if the region is degenerate, or None with no data at all."""
+        """The least-squares estimate, one of many if the region is degenerate, or None if no regressor is nonzero."""
         return self.centre if len(self.forward) else None
 
     @property

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nodeagent.estimators.region import NEGLIGIBLE, Flags, Floats, Region
-from nodeagent.randomness import derive, word
+from nodeagent.randomness import word
 
 # The rounding error of a norm, relative to the terms that cancel in it: a few dozen float64 steps.
 ROUNDING = 2.0**-47
@@ -48,26 +47,6 @@ def signs(tags: Sequence[int], m: int) -> Floats:
     words = np.array([word(tag, 1 + index) for tag in tags for index in range(count)], "<u8")
     bits = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(len(tags), 64 * count)
     return np.vstack([np.ones(len(tags)), 1.0 - 2.0 * bits[:, : m - 1].T])
-
-
-def centralized_sps(
-    regressors: ArrayLike, measurements: ArrayLike, m: int = 10, q: int = 1, *, seed: int = 0, shaped: bool = True
-) -> Region:
-    """The SPS region of level 1 − q/m for measurements = regressors @ p + noise (section II).
-
-    `regressors` has a row for each measurement; add a column of ones for an intercept. `seed` draws the signs and the
-    tie-break. `shaped=False` gives the paper's plain norms.
-    """
-    regressors, measurements = np.asarray(regressors, float), np.asarray(measurements, float)
-    if regressors.ndim != 2 or not regressors.shape[1] or measurements.shape != regressors.shape[:1]:
-        raise ValueError(
-            f"regressors must be a matrix with one row for each measurement; got shapes {regressors.shape}"
-            f" and {measurements.shape}"
-        )
-    if not (np.isfinite(regressors).all() and np.isfinite(measurements).all()):
-        raise ValueError("regressors and measurements must be finite; drop the rows with missing values")
-    tags = [derive(seed, 0, row) for row in range(len(measurements))]
-    return region_of_records(tags, regressors, measurements, RankTest(m, q, shaped, derive(seed, 1)))
 
 
 def region_of_records(tags: Sequence[int], regressors: Floats, measurements: Floats, test: RankTest) -> Region:

@@ -8,8 +8,9 @@ from scipy.linalg import sqrtm
 from scipy.optimize import minimize
 
 from nodeagent.estimators.region import Region
-from nodeagent.estimators.sps import RankTest, addends, centralized_sps, region_of_records, region_of_sums, signs
+from nodeagent.estimators.sps import RankTest, addends, region_of_records, region_of_sums, signs
 from nodeagent.randomness import word
+from orchestrator.centralized import centralized_sps
 
 
 def sample(seed, records=30, parameters=3):

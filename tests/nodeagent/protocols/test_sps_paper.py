@@ -7,8 +7,9 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from nodeagent.estimators.sps import RankTest, centralized_sps, region_of_records
+from nodeagent.estimators.sps import RankTest, region_of_records
 from orchestrator import Scenario, run
+from orchestrator.centralized import centralized_sps
 from orchestrator.planning import prepare
 
 TRUTH = np.array([0.2, 0.3, 0.4])

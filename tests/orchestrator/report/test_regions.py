@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from orchestrator import Scenario, run
+from orchestrator.centralized import centralized_sps
 
 
 def sps(**options):
@@ -17,6 +18,13 @@ def test_each_panel_shows_a_projection_that_fills_its_box():
         outline = axes.patches[0].get_xy()
         assert np.c_[outline.min(axis=0), outline.max(axis=0)] == pytest.approx(region.box[pair], abs=1e-4)
     assert "truth" in [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def test_a_centralized_region_plots_itself():
+    x = np.linspace(0, 10, 50)
+    region = centralized_sps(np.c_[np.ones(50), x], x + np.random.default_rng(1).normal(size=50))
+    outline = region.plot().axes[0].patches[0].get_xy()
+    assert np.c_[outline.min(axis=0), outline.max(axis=0)] == pytest.approx(region.box, abs=1e-3)
 
 
 def test_an_unbounded_region_is_explained_and_names_stay_text():
