@@ -10,19 +10,22 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from nodeagent.channel import frame_count
 from nodeagent.estimators.region import NEGLIGIBLE, Floats, Region
 from nodeagent.links import SCENARIO_STREAM
 from nodeagent.protocols.sps import Sps
 from nodeagent.protocols.sps_wire import LARGEST_VALUE, MOST_ASKED, MOST_PARAMETERS, MOST_SUMS, SpsParams, width_bytes
 from nodeagent.randomness import derive, word
-from nodeagent.wire import MAX_PAYLOAD_BYTES
+from nodeagent.wire import MAX_PAYLOAD_BYTES, NEVER
+from orchestrator.link_faults import LinkTable, delivery_chance
 from orchestrator.reach import Reach
 from orchestrator.result import NodeResult
 from orchestrator.scenario import Scenario
 from orchestrator.tasks import sps_data
 from orchestrator.tasks.base import Answer, Task, Verdict, read_params
 from orchestrator.tasks.sps_data import Dataset
-from orchestrator.validation import ScenarioError
+from orchestrator.timeline import Timeline
+from orchestrator.validation import ScenarioError, UnusedOption
 from topologies import Network
 
 SPS_STREAM = 4
@@ -34,6 +37,8 @@ HEADER_BYTES = 32
 MOST_REGION_NUMBERS = 1_000_000
 # Nodes in consensus never hold the same bits. They agree if their boxes are this close, as a share of each side.
 AGREEMENT = 0.01
+# If fewer messages of sums than this arrive, a few dozen nodes need minutes to agree.
+LEAST_CHANCE = 0.01
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -78,11 +83,14 @@ class SpsTask(Task):
         self.agreed = params = _node_params(settings, dataset, generated, scenario.mtu, word(seed, TIES) >> 11)
         self.params = msgspec.structs.asdict(params)
         self.schedule = "sync" if scenario.preset else "phased"
-        self.payload_bytes = HEADER_BYTES + (
-            _record_bytes(dataset, params.decimals) * min(params.batch, len(dataset.owners))
-            if params.strategy == "flooding"
-            else 40 + params.consensus_values * width_bytes(params.bits, 256)
-        )
+        record_bytes = _record_bytes(dataset, params.decimals) * min(params.batch, len(dataset.owners))
+        self.payload_bytes = HEADER_BYTES + record_bytes
+        outgrows = len(dataset.owners) * (params.dimension + 1) > params.consensus_values
+        if params.strategy == "consensus" or (params.strategy == "mixed" and outgrows):
+            self.payload_bytes = HEADER_BYTES + 40 + params.consensus_values * width_bytes(params.bits, 256)
+            self._check_frames()
+        if params.rounds is not None:
+            self.payload_bytes = 0  # A node stops on time even if nothing gets through.
 
         records: list[list[list[float]]] = [[] for _ in range(nodes)]
         rows, tag_seed = np.column_stack([dataset.regressors, dataset.measurements]).tolist(), word(seed, TAGS)
@@ -97,12 +105,34 @@ class SpsTask(Task):
         self._covers: dict[bytes, bool] = {}
         self._landmarks: list[tuple[Floats, Floats]] = []
 
+    def _check_frames(self) -> None:
+        """A message of sums is lost with any of its frames, so its chance falls exponentially with its length."""
+        scenario, frames = self.scenario, frame_count(self.payload_bytes, self.scenario.mtu)
+        if frames == 1:
+            return
+        kinds = LinkTable(scenario, self.network).kinds(Timeline(scenario, self.network).network_at(NEVER - 1))
+        # A link that loses even single frames is the planner's to report.
+        alive = [faults for faults in kinds if delivery_chance(faults, 1) >= LEAST_CHANCE]
+        chance, alone = min(((delivery_chance(it, frames), delivery_chance(it, 1)) for it in alive), default=(1, 1))
+        if chance >= alone / 2:
+            return
+        rate = f"{chance:.0%}" if chance >= LEAST_CHANCE else f"under {LEAST_CHANCE:.0%}"
+        message = (
+            f"a message of sums takes about {frames:,} frames of --mtu {scenario.mtu}, and on the worst link {rate} "
+            "arrive whole: use -p strategy=flooding, a smaller -p m or a larger --mtu"
+        )
+        if chance < LEAST_CHANCE and self.agreed.rounds is None and scenario.max_ticks is None:
+            raise ScenarioError(f"{message}, or set --max-ticks to wait")
+        self.notices.append(message)
+
     def ticks_needed(self, reach: Reach) -> int:
         params = self.agreed
+        if params.rounds is not None:
+            return 50 + 2 * params.rounds
         needed = 200 + 20 * reach.hops + 4 * len(self.dataset.owners) // (params.batch * MOST_ASKED)
         if params.strategy != "flooding":
             needed += int(3 * (5 - math.log(params.tolerance)) * reach.mixing_ticks)
-        return needed if params.rounds is None else min(needed, 50 + 2 * params.rounds)
+        return needed
 
     def judge(self, answer: Answer | None, members: tuple[int, ...]) -> Verdict:
         if self.truth is None:
@@ -139,7 +169,7 @@ class SpsTask(Task):
         return len(self._landmarks) - 1
 
     def describe(self, answer: Answer) -> str:
-        return "no data" if answer.get("estimate") is None else self.describe_truth(answer["estimate"])
+        return "no estimate" if answer.get("estimate") is None else self.describe_truth(answer["estimate"])
 
     def describe_truth(self, truth: Any) -> str:
         return ", ".join(f"{value:.3g}" for value in truth[:3]) + ", …" * (len(truth) > 3)
@@ -164,10 +194,10 @@ class SpsTask(Task):
 
     def _sides(self, answer: Answer) -> str:
         names, lines = self.dataset.names, []
-        estimates = answer["estimate"] or [math.nan] * len(names)
+        estimates = [f"{value:.7g}" for value in answer["estimate"] or ()] or ["no estimate"] * len(names)
         for name, estimate, (low, high) in zip(names, estimates, answer["box"], strict=True):
             low, high = -math.inf if low is None else low, math.inf if high is None else high
-            lines.append(f"\n  {name:<{max(map(len, names))}}  {estimate:>12.7g}  in [{low:.7g}, {high:.7g}]")
+            lines.append(f"\n  {name:<{max(map(len, names))}}  {estimate:>12}  in [{low:.7g}, {high:.7g}]")
         return "".join(lines)
 
     def extras(self, nodes: Sequence[NodeResult]) -> dict[str, Any]:
@@ -190,9 +220,11 @@ def _refuse_unused(scenario: Scenario, settings: Settings, generated: bool) -> N
     idle = {"flooding": ("tolerance",), "consensus": ("step", "whole_table"), "mixed": ()}[settings.strategy]
     for name in scenario.params:
         if name in idle:
-            raise ScenarioError(f"-p {name} has no effect on {settings.strategy}: drop it, or change -p strategy")
+            raise UnusedOption.of(
+                f"params.{name}", f"-p {name} has no effect on {settings.strategy}: drop it, or change -p strategy"
+            )
         if name in ("truth", "noise", "variance") and not generated:
-            raise ScenarioError(f"-p {name} is for generated data: drop it, or drop --data")
+            raise UnusedOption.of(f"params.{name}", f"-p {name} is for generated data: drop it, or drop --data")
     if generated and (scenario.regressors is not None or scenario.id):
         raise ScenarioError("--regressors and --id name columns of a table: add --data FILE and --response COLUMN")
     if settings.step and "bits" in scenario.params and settings.strategy == "flooding":

@@ -124,6 +124,7 @@ def test_arrays_and_frames_give_one_digest(survey):
         (TABLE, {"data": None, "response": None}, "add --data"),
         (TABLE, {"params": {"noise": "cauchy"}}, "is for generated data"),
         (TABLE, {"params": {"strategy": "mixed"}, "track": 50}, "use flooding"),
+        (TABLE, {"params": {"zzz": 1}}, "choose from 'strategy', .*'variance'$"),
         (TABLE, {"params": {"q": 10}}, "needs a larger m"),
         (TABLE, {"params": {"step": 1e-30}}, "too fine"),
         (TABLE, {"params": {"step": 1, "bits": 8}}, "give one of them"),
@@ -193,3 +194,39 @@ def test_consensus_keeps_the_noise_of_a_response_far_from_zero():
         for strategy in ("flooding", "consensus")
     )
     assert (np.abs(averaged - exact).T / np.ptp(exact, axis=1)).max() < 0.01
+
+
+@pytest.mark.parametrize("strategy", ["flooding", "consensus"])
+def test_a_region_of_rank_zero_has_no_estimate(table, strategy):
+    result = sps(**table("x,t\n0,1\n0,2\n0,3\n"), intercept=False, params={"strategy": strategy})
+    assert "x   no estimate  in [-inf, inf]" in repr(result)
+    assert "nan" not in repr(result)
+    assert result.groups[0].estimate == "no estimate"
+
+
+@pytest.mark.parametrize("strategy", ["consensus", "mixed"])
+def test_sums_that_take_a_few_frames_give_the_region_of_perfect_links(strategy):
+    options = {"nodes": 8, "params": {"strategy": strategy, "m": 20}}
+    perfect, lossy = sps(**options), sps(**options, mtu=100, loss=0.2)
+    for node in range(8):
+        assert lossy.region(node).box == pytest.approx(perfect.region().box, abs=1e-3)
+    # Eight records never outgrow the sums, so mixed only floods.
+    assert ("7 frames of --mtu 100, and on the worst link 21%" in lossy.notices[0]) == (strategy == "consensus")
+
+
+@pytest.mark.parametrize("strategy", ["consensus", "mixed"])
+def test_sums_that_would_hardly_ever_arrive_are_refused_unless_the_wait_is_bounded(strategy):
+    radio, params = {"nodes": 8, "mtu": 10, "loss": 0.5}, {"strategy": strategy, "m": 3}
+    with pytest.raises(ValueError, match=r"16 frames of --mtu 10.* under 1% arrive whole: use -p strategy=flooding"):
+        sps(**radio, params=params)
+    waited = sps(**radio, params=params, max_ticks=20)
+    assert {node.result for node in waited.nodes} == {None}
+    assert "under 1% arrive whole" in waited.notices[0]
+    assert sps(**radio, params=params | {"rounds": 250}).ok
+
+
+def test_a_link_that_is_cut_for_good_need_not_carry_sums():
+    radio = {"nodes": 4, "topology": "ring", "mtu": 40, "link": "0,1@loss=0.6", "params": {"strategy": "consensus"}}
+    with pytest.raises(ValueError, match="arrive whole"):
+        sps(**radio)
+    assert sps(**radio, cut="0,1@0..").ok
