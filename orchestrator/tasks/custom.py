@@ -1,7 +1,6 @@
 """A user's own protocol: `file.py:Class`, `module:Class`, or the class itself."""
 
 import importlib
-import inspect
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ from nodeagent import Protocol, wire
 from orchestrator.reach import Reach
 from orchestrator.scenario import Scenario
 from orchestrator.tasks.base import Answer, Task, Verdict, read_params
+from orchestrator.tasks.custom_hooks import check_hooks
 from orchestrator.tasks.custom_pickle import pickled
 from orchestrator.validation import ScenarioError, nearest
 from topologies import Network
@@ -107,10 +107,7 @@ def load(protocol: Any) -> type[Protocol]:
     if not _is_protocol(found):
         raise ScenarioError(f"{protocol!r} is not a protocol: derive it from nodeagent.Protocol")
     kind: type[Protocol] = found
-    for name, method in inspect.getmembers(kind):
-        # Calling such a method runs none of its body, so the node would idle until the tick limit.
-        if hasattr(Protocol, name) and (inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method)):
-            raise ScenarioError(f"{kind.__name__}.{name} would never run: make it a plain def, with no async or yield")
+    check_hooks(kind)
     return kind
 
 

@@ -1,0 +1,96 @@
+"""Methods of a user's protocol that were meant as hooks and would never run, so that nodes idle to the tick limit."""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from types import CodeType
+from typing import Any
+
+from nodeagent import Protocol
+from orchestrator.validation import ScenarioError
+
+# Each hook, and what other frameworks call it. The last four are those of `HorizonProtocol`.
+HOOKS = {
+    "start": ("init", "setup"),
+    "wake": ("wakeup", "tick", "step"),
+    "receive": ("recv", "message"),
+    "port_down": ("linkdown",),
+    "port_up": ("linkup",),
+    "port_finished": (),
+    "result": (),
+    "encode": (),
+    "decode": (),
+    "begin": (),
+    "absorb": (),
+    "gossip": (),
+    "answer": (),
+}
+# `recieve` is just within this of `receive`, and `restart` and `state` are not of `start`.
+LIKENESS = 0.85
+
+
+def check_hooks(kind: type[Protocol]) -> None:
+    ours = [base for base in kind.__mro__ if base.__module__.partition(".")[0] == "nodeagent"]
+    own = {name: it for base in kind.__mro__[::-1] if base not in ours for name, it in vars(base).items()}
+    inherited = {name: getattr(base, name) for base in ours for name in vars(base)}
+    methods = {name: method for name in own if inspect.isroutine(method := getattr(kind, name, None))}
+    for name, method in methods.items():
+        if name in inherited and (inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method)):
+            raise ScenarioError(f"{kind.__name__}.{name} would never run: make it a plain def, with no async or yield")
+
+    missing = [hook for hook in HOOKS if hook in inherited and hook not in own]
+    # Whatever its name, a method that the user's code refers to is a helper.
+    helpers = _names_used(own.values())
+    for name, method in methods.items():
+        if name not in inherited and name not in helpers and not name.startswith("__"):
+            for hook in missing:
+                if _is_meant_as(name, method, hook, inherited[hook]):
+                    raise ScenarioError(f"{kind.__name__}.{name} would never run: did you mean {hook!r}?")
+
+
+def _is_meant_as(name: str, method: Any, hook: str, model: Any) -> bool:
+    word, wanted = name.lower().replace("_", ""), hook.replace("_", "")
+    if _is_typo(word, wanted):
+        return True
+    # A handler that is looked up by a message's kind, such as `on_start(port, body)`, takes other arguments.
+    stem = re.sub("^(on|handle|do|get)|(?<=.{4})(message|msg)$", "", word)
+    alike = _is_typo(stem, wanted) or stem in HOOKS[hook]
+    return alike and inspect.isfunction(method) and _arity(method) == _arity(model)
+
+
+def _is_typo(word: str, wanted: str) -> bool:
+    return sorted(word) == sorted(wanted) or SequenceMatcher(None, word, wanted).ratio() >= LIKENESS
+
+
+def _arity(method: Any) -> int:
+    return len(inspect.signature(method).parameters)
+
+
+def _names_used(members: Iterable[Any]) -> set[str]:
+    """By a class's members, and by the functions and other classes of their modules."""
+    functions = list(_functions(members))
+    names: set[str] = set()
+    for module in {id(it.__globals__): it.__globals__ for it in functions}.values():
+        beside = [it for it in module.values() if isinstance(it, type) and it.__module__ == module.get("__name__")]
+        others = _functions([*module.values(), *(member for it in beside for member in vars(it).values())])
+        functions += [it for it in others if it.__globals__ is module]
+    for function in functions:
+        names.update(_names_in(function.__code__))
+    return names
+
+
+def _functions(values: Iterable[Any]) -> Iterator[Any]:
+    """Those among the values, and behind their decorators."""
+    for value in values:
+        if inspect.isfunction(value):
+            yield value
+        if inspect.isroutine(value) or isinstance(value, property):
+            yield from _functions(getattr(value, inner, None) for inner in ("__wrapped__", "fget", "func"))
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)

@@ -1,0 +1,69 @@
+import functools
+
+import pytest
+
+from nodeagent import HorizonProtocol, Protocol
+from nodeagent.protocols.bas import Bas
+from orchestrator import Scenario, ScenarioError, run
+
+
+def protocol(body, base=Protocol):
+    space = {"__name__": "mine", "Base": base, "functools": functools}
+    exec(f"class Mine(Base):\n {body}", space)
+    return space["Mine"]
+
+
+def start(kind):
+    return run(Scenario(kind, nodes=2, max_ticks=3, engine="simulator"))
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "hook"),
+    [
+        (Protocol, "recieve(self, port, message)", "receive"),
+        (Protocol, "recive(self, message)", "receive"),
+        (Protocol, "on_message(self, port, message)", "receive"),
+        (Protocol, "receive_message(self, port, message)", "receive"),
+        (Protocol, "on_wake(self)", "wake"),
+        (Protocol, "onWake(self)", "wake"),
+        (Protocol, "waek(self)", "wake"),
+        (Protocol, "wake_up(self)", "wake"),
+        (Protocol, "results(self)", "result"),
+        (Protocol, "get_result(self)", "result"),
+        (Protocol, "Start(self)", "start"),
+        (Protocol, "portdown(self, port)", "port_down"),
+        (HorizonProtocol, "absorbe(self, port, body)", "absorb"),
+        (Bas, "recieve(self, port, message)", "receive"),
+    ],
+)
+def test_a_misspelt_hook_is_refused_with_the_right_name(base, method, hook):
+    name = method.partition("(")[0]
+    with pytest.raises(ScenarioError, match=rf"^Mine\.{name} would never run: did you mean '{hook}'\?$"):
+        start(protocol(f"def {method}:\n  results = 1\n  return {{'results': results}}", base))
+
+
+def test_a_misspelt_hook_in_the_users_own_base_class_is_refused():
+    with pytest.raises(ScenarioError, match="did you mean 'wake'"):
+        start(protocol("pass", protocol("def on_wake(self): pass")))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def result(self): pass\n def results(self): pass",
+        "def on_wake(self): pass\n wake = on_wake",
+        "def wake(self): self.results()\n def results(self): pass",
+        "def wake(self): [self.received(port) for port in self.ports]\n def received(self, port): pass",
+        "@property\n def total(self): return self.results()\n def results(self): pass",
+        "@functools.cached_property\n def total(self): return self.results()\n def results(self): pass",
+        "@staticmethod\n def total(node): return node.results()\n def results(self): pass",
+        "def results(self): pass\ndef show(node): return node.results()",
+        "def results(self): pass\nclass Log:\n def show(self, node): return node.results()",
+        "def receive(self, port, m): getattr(self, 'on_' + m)(port)\n def on_start(self, port): pass",
+        "def restart(self): pass\n def state(self): pass\n def reset(self): pass\n def make(self): pass",
+        "def begins(self): pass\n def port_of(self, name): pass\n def __repr__(self): return ''",
+        "results = ()",
+    ],
+)
+def test_a_helper_is_not_refused(body):
+    assert [node.outcome for node in start(protocol(body)).nodes] == ["timeout"] * 2
