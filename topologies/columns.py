@@ -8,6 +8,7 @@ Z = ("z", "z_m", "pos_z", "z_pos", "z_coord")
 LONGITUDE = ("longitude", "lon", "long", "lng")
 LATITUDE = ("latitude", "lat")
 COORDINATES = frozenset(X + Y + Z + LONGITUDE + LATITUDE)
+IDS = ("id", "name", "mac", "node", "node_id", "nodeid", "mote", "mote_id", "moteid", "sensor", "sensor_id")
 
 ENDS = (
     ("source", "target"),

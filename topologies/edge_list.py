@@ -10,11 +10,11 @@ from topologies.columns import is_number
 from topologies.draft import Draft
 from topologies.errors import MAX_LINKS, InputError, quote
 from topologies.layout import Layout, find_layout
+from topologies.lookalikes import refuse_lookalikes, refuse_wrong_ends
 from topologies.network import Network
 from topologies.table import Table
 
 ARROWS = {"-", "--", "->", "<->", "→"}
-ADD_HEADER = "if it lists links, add the header 'source target'"
 
 # networkx.write_edgelist ends each line with a Python dict.
 DICT_LINE = re.compile(r"^[^#\n{]+[ \t,;]\{('.*)?\}[ \t]*$", re.MULTILINE)
@@ -44,8 +44,10 @@ def parse_edge_list(text: str, source: str) -> Network:
         attributes = {name: cells[row] for name, cells in losses.items()} if losses else dicts.get(line)
         draft.add_link(a, b, attributes, line)
     network = draft.finish()
+    if tuple(map(columns.key, ends)) not in columns.ENDS + columns.LEADING_ENDS:
+        refuse_wrong_ends(table, ends, network)
     if not table.has_header and not dicts:
-        _refuse_lookalikes(table, sources, targets, network)
+        refuse_lookalikes(table, sources, targets, network)
     return replace(network, notices=network.notices + _near_repeats(network.names, source))
 
 
@@ -116,37 +118,9 @@ def _names(table: Table, column: str) -> list[str]:
 
 def _shares(table: Table, column: str) -> list[str]:
     """No share reaches a thousand, so a comma in one is a decimal mark."""
-    unit = "%" if "%" in column else ""
+    unit = "%" if re.search("%|per ?cent|pct", column, re.IGNORECASE) else ""
     cells = (cell.replace(",", ".") for cell in table.texts(column))
     return [cell.removesuffix(unit) + unit if is_number(cell) else cell for cell in cells]
-
-
-def _refuse_lookalikes(table: Table, sources: list[str], targets: list[str], network: Network) -> None:
-    """Positions, a matrix or an unfamiliar header would each pass for links, and give a wrong network."""
-    source, width, rows = table.source, len(table.columns), len(table)
-    numeric = all(map(is_number, chain(*table.cells[1:])))
-    square = numeric and width == rows > 2
-    if square and len({table.cells[node][node] for node in range(rows)}) == 1 and len(network.links) < rows:
-        raise InputError(f"{source} looks like an adjacency matrix: write one link a line, or, {ADD_HEADER}")
-    if numeric and width <= 4:
-        # Every row has its own id, and what follows is not a network's worth of links among those ids.
-        ids_first = width > 2 and len(set(sources)) == rows > 2
-        scattered = ids_first and (len(network.components) > 1 or len(network.links) < rows)
-        if scattered or not all(map(str.isdecimal, targets)):
-            raise InputError(f"{source} looks like positions: give it as --positions with --radius, or, {ADD_HEADER}")
-    first_alone = rows > 1 and {sources[0], targets[0]}.isdisjoint(chain(sources[1:], targets[1:]))
-    # Names such as n1 and n2, or a and b, have a form in common with the names below them. A header does not.
-    if first_alone and not any(is_number(cells[0]) for cells in table.cells):
-        forms = set(map(_form, chain(sources[1:], targets[1:])))
-        if not {_form(sources[0]), _form(targets[0])} <= forms:
-            raise InputError(
-                f"{table.where(0)} could be a header or a link from {quote(sources[0])} to {quote(targets[0])}: "
-                "make 'source' and 'target' the header"
-            )
-
-
-def _form(name: str) -> str:
-    return "letter" if len(name) == 1 else re.sub(r"\d+", "0", name)
 
 
 def _near_repeats(names: tuple[str, ...], source: str) -> tuple[str, ...]:

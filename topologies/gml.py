@@ -3,7 +3,7 @@
 import re
 
 from topologies.draft import Draft
-from topologies.errors import InputError, check_size
+from topologies.errors import InputError, check_size, quote
 from topologies.network import Network
 
 GRAPH_START = re.compile(r"^[ \t]*graph\s*\[", re.MULTILINE)
@@ -21,7 +21,14 @@ def parse_gml(text: str, source: str) -> Network:
     except (nx.NetworkXError, AttributeError, TypeError, ValueError, IndexError, RecursionError) as error:
         cause = ascii(str(error)[:120])[1:-1]
         raise InputError(f"{source} is not valid GML ({cause}): correct it, or export it again") from None
-    return Draft(source).add_graph(graph).finish()
+    draft = Draft(source)
+    # networkx.write_gml numbers the nodes afresh, so a fault or a row meant for one would go to another.
+    labels = {str(node): str(label) for node, label in graph.nodes(data="label")}
+    if all(map(str.isdecimal, labels.values())) and (moved := [node for node in labels if labels[node] != node]):
+        draft.notices.append(
+            f"{source}: nodes go by their id, so {quote(moved[0])} is the one labelled {quote(labels[moved[0]])}"
+        )
+    return draft.add_graph(graph).finish()
 
 
 def _for_networkx(match: re.Match[str]) -> str:

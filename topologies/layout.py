@@ -15,6 +15,10 @@ COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR.pattern})#|%|//|```|sep=.?$")
 # Two column names such as "Station A" and "Station B".
 PAIR = re.compile(r"(\D{2,})[a1]\n\1[b2]", re.IGNORECASE)
 SAMPLE_ROWS = 100
+# Min and Max are also names, so they count only as a pair.
+SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|mean|average|avg|median|std?\.? ?dev|std|(min|max)(imum)?)[:.]?", re.I
+)
 
 Row = list[str]
 
@@ -41,16 +45,29 @@ def find_layout(text: str, source: str, max_rows: int) -> Layout:
     for number, line in enumerate(lines, 1):
         if COMMENT.match(line.lstrip()):
             comments[number], lines[number - 1] = line.strip(), ""
-        elif " # " in line and '"' not in line:
-            lines[number - 1] = line.partition(" # ")[0]
-    separator = _separator(lines)
+    separator = _cut_remarks(lines)
     layout = Layout(None, *_split(lines, separator, source), separator, [])
     if layout.rows:
         _take_header(layout, comments, source, quoted=lines[layout.lines[0] - 1].startswith('"'))
     if not layout.rows:
         raise InputError(f"{source} has no rows of data: add some, or remove the # or % that makes them comments")
     _check_rows(layout, comments, source)
+    _check_summaries(layout, source)
+    _note_short_rows(layout, lines, source)
     return layout
+
+
+def _cut_remarks(lines: list[str]) -> str:
+    """Cut "# remark" from the ends of lines, and give the separator. Between separators, "Pole # 4" is a cell."""
+    marked = {at: line for at, line in enumerate(lines) if " # " in line and '"' not in line}
+    for at, line in marked.items():
+        lines[at] = re.split(r" # (?!\d)", line, maxsplit=1)[0]
+    separator = _separator(lines)
+    for at, line in marked.items():
+        start = line.find(" # ", 0 if separator == " " else line.rfind(separator) + 1)
+        is_remark = start >= 0 and (separator == " " or not line[start + 3 :].strip().isdecimal())
+        lines[at] = line[:start] if is_remark else line
+    return separator
 
 
 def _separator(lines: list[str]) -> str:
@@ -178,9 +195,13 @@ def _check_rows(layout: Layout, comments: dict[int, str], source: str) -> None:
                 f"{source}, line {layout.lines[0]} has words where the other rows have numbers: "
                 "if it holds units, delete it"
             )
-    is_total = re.fullmatch(r"(grand )?(totals?|sum|mean|average):?", last[0], re.IGNORECASE)
-    if is_total and all(is_number(cell) for cell in last[1:] if cell) and all(last[0] not in row for row in rows[:-1]):
-        raise InputError(f"{source}, line {layout.lines[-1]} is a {quote(last[0])} row, not a node: delete that line")
+    if not layout.header and layout.separator == "," and len(rows) > 2 and rows[0] == [*map(str, range(len(last)))]:
+        others = zip(*rows[1:], strict=False)
+        if any(not any(map(str.isdecimal, column)) for column in others):
+            raise InputError(
+                f"{source}, line {layout.lines[0]} may be the column numbers that pandas saves: "
+                "make the first line a header that names the columns"
+            )
     # A name may start with the comment mark, as a hashtag does.
     doubtful = [
         number
@@ -194,3 +215,29 @@ def _check_rows(layout: Layout, comments: dict[int, str], source: str) -> None:
             f"{source}: skipped comments that look like rows, from line {doubtful[0]}; "
             "quote a name that starts with # or %"
         )
+
+
+def _check_summaries(layout: Layout, source: str) -> None:
+    """A row of totals or statistics would pass for one more node or record."""
+    found = [
+        (row[0], line)
+        for row, line in zip(layout.rows, layout.lines, strict=True)
+        if row[0][:1].isalpha() and SUMMARY.fullmatch(row[0]) and all(is_number(cell) for cell in row[1:] if cell)
+    ]
+    if len(starts := {word[:3].casefold() for word, _ in found}) == 1 and starts < {"min", "max"}:
+        return
+    linked = {cell for row in layout.rows for cell in row[1:]} if found else ()
+    for word, line in found:
+        if word not in linked:
+            raise InputError(f"{source}, line {line} is a {quote(word)} row, not a node: delete that line")
+
+
+def _note_short_rows(layout: Layout, lines: list[str], source: str) -> None:
+    """Some programs leave out the empty cells that end a row, but a cell lost from its middle looks the same."""
+    width, separator = len(layout.header or ()), layout.separator
+    for row, line in zip(layout.rows, layout.lines, strict=True):
+        if len(row) < width and lines[line - 1].count(separator) < width - 1:
+            layout.notices.append(
+                f"{source}: rows with too few cells, from line {line}, are taken to lack their last ones"
+            )
+            return

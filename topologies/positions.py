@@ -1,9 +1,11 @@
 """Networks from node positions and a radio range."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, cast
 
 from topologies import columns
 from topologies.errors import InputError, check_size, quote
@@ -15,6 +17,7 @@ from topologies.table import Table, read_table
 EARTH_RADIUS_M = 6_371_008.8
 # Squared distances must stay finite.
 MAX_COORDINATE = 1e100
+LENGTH_UNIT = re.compile(r"[_(\[]([mck]?m|ft|mi)\b", re.IGNORECASE)
 
 
 def read_positions(
@@ -23,7 +26,10 @@ def read_positions(
     """Link the rows of a table that lie within the radius, which is in metres for latitude and longitude."""
     if Path(path).suffix.lower() in (".graphml", ".gml", ".json", ".edges"):
         raise InputError(f"{path} is a graph, not a table of positions: give it as --topology")
-    table = read_table(path)
+    return _from_table(read_table(path), radius, id_column, model_columns)
+
+
+def _from_table(table: Table, radius: float | None, id_column: str | None, model_columns: Collection[str]) -> Network:
     check_size(table.source, nodes=len(table))
     if not table.has_header:
         table, id_column = _name_columns(table, id_column)
@@ -47,19 +53,25 @@ def read_positions(
             "name them x and y, or latitude and longitude"
         )
     points = tuple(zip(*(_coordinates(table, name, bound) for name, bound in axes.items()), strict=True))
+    if len({unit[1].lower() for name in axes if (unit := LENGTH_UNIT.search(name))}) > 1:
+        raise InputError(f"{table.source} has the columns {', '.join(map(quote, axes))}: give them all in one unit")
     ids = table.id_column(id_column, model_columns)
-    names = table.ids(ids) if ids else map(str, range(len(table)))
-    labels = [name for name in table.columns if columns.key(name) in ("id", "name", "node", "mac")]
-    if id_column is None and labels and labels[0] != ids:
+    # A table of measurements may have many rows for a node.
+    places = dict(zip(table.ids(ids, points) if ids else map(str, range(len(table))), points, strict=True))
+    if id_column is None:
+        notices += table.overlooked_ids(ids)
+    if x and y and _may_be_degrees(points, radius):
         notices.append(
-            f"{table.source}: {quote(labels[0])} is not the first column; give it as --id to name nodes by it"
+            f"{table.source}: the radius dwarfs the layout; if x and y are degrees, name them longitude and latitude"
         )
-    network = _link(table.source, names, points, radius, geographic=not (x and y))
+    network = _link(table.source, places, tuple(places.values()), radius, geographic=not (x and y))
     return replace(network, notices=tuple(notices))
 
 
 def from_positions(positions: Iterable[Iterable[float]], radius: float | None) -> Network:
-    """Link the rows of an N × 2 or N × 3 array that lie within the radius."""
+    """Link the rows of an N × 2 or N × 3 array, or of a DataFrame or a mapping of columns, within the radius."""
+    if hasattr(positions, "items"):
+        return _from_table(Table.from_columns(cast(Any, positions), "positions"), radius, None, ())
     try:
         points = tuple(tuple(map(float, point)) for point in positions)
     except (TypeError, ValueError):
@@ -71,6 +83,13 @@ def from_positions(positions: Iterable[Iterable[float]], radius: float | None) -
         if not all(abs(value) <= MAX_COORDINATE for value in point):
             raise InputError(f"node {node} is at {point}: give it finite coordinates")
     return _link("a network from positions", map(str, range(len(points))), points, radius, geographic=False)
+
+
+def _may_be_degrees(points: Sequence[Point], radius: float | None) -> bool:
+    """Mapping programs export longitude and latitude as X and Y, and a radius in metres then dwarfs them."""
+    if len(points) < 3 or not all(abs(point[0]) <= 360 and abs(point[1]) <= 90 for point in points):
+        return False
+    return 0 < 50 * max(math.dist(point[:2], points[0][:2]) for point in points) < (radius or 0)
 
 
 def _name_columns(table: Table, id_column: str | None) -> tuple[Table, str | None]:

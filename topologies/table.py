@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any
 
-from topologies.columns import COORDINATES, MISSING, is_number, key
+from topologies.columns import COORDINATES, IDS, MISSING, is_number, key
 from topologies.errors import MAX_NODES, InputError, nearest, quote
 from topologies.files import FilePath, decode, read_bytes
 from topologies.layout import Layout, find_layout
@@ -39,7 +39,12 @@ class Table:
     def from_columns(columns: Mapping[Any, Iterable[Any]], source: str = "the data") -> Table:
         """A table from a DataFrame, or from a mapping of names to arrays."""
         try:
-            named = [(str(name), [str(cell).strip() for cell in values]) for name, values in columns.items()]
+            given = list(columns.items())
+            # A DataFrame's index is its first column if it has a name, as in the file that it would save.
+            index: Any = getattr(columns, "index", None)
+            if getattr(index, "name", None) is not None and index.name not in columns:
+                given.insert(0, (index.name, index))
+            named = [(str(name), [str(cell).strip() for cell in values]) for name, values in given]
         except (AttributeError, TypeError):
             raise InputError(f"{source} is not a table: give a DataFrame, or a mapping of names to columns") from None
         if not named or not named[0][1]:
@@ -96,7 +101,7 @@ class Table:
                 raise InputError(f"{self.source} has {len(matches)} columns named {quote(name)}: rename all but one")
             if matches:
                 return matches[0]
-        hint = nearest(name, self.columns) if self.has_header else "add a header row that names the columns"
+        hint = nearest(name, self.columns) if self.has_header else "add a header row of words, with no # before it"
         raise InputError(f"{self.source} has no column {quote(name)}: {hint}")
 
     def find(self, names: Iterable[str]) -> str | None:
@@ -120,7 +125,12 @@ class Table:
     def numbers(self, name: str) -> list[float | None]:
         """A column as finite numbers, with None where a cell is blank or NA."""
         name = self.column(name)
-        return [self._number(cell, row, name) for row, cell in enumerate(self._cells(name))]
+        cells, marks = self._cells(name), self._decimal_marks
+        # Semicolons are the habit of countries in which 1.234 is over a thousand. Their spreadsheets also save tabs,
+        # and only 640 beside 1.234 hints at that.
+        if not marks and self.separator != ";" and not (self.separator == "\t" and any(map(str.isdecimal, cells))):
+            marks = {"."}
+        return [self._number(cell, row, name, marks) for row, cell in enumerate(cells)]
 
     @property
     def starts_with_row_numbers(self) -> bool:
@@ -137,17 +147,25 @@ class Table:
         in_model = not {first.casefold(), key(first)}.isdisjoint(name.strip().casefold() for name in model_columns)
         return None if in_model or key(first) in COORDINATES else first
 
-    def ids(self, name: str) -> list[str]:
-        """A column that names each row's node: no blanks and no repeats."""
-        rows: dict[str, int] = {}
-        for row, text in enumerate(self.texts(name)):
-            if not text or rows.setdefault(text, row) != row:
-                fault = f"repeats the id {quote(text)}" if text else "has no id"
+    def overlooked_ids(self, chosen: str | None) -> list[str]:
+        """A notice if `id_column` passed over a column whose name says that it holds the ids."""
+        labels = [name for name in self.columns if key(name) in IDS]
+        if not labels or chosen in labels:
+            return []
+        return [f"{self.source}: {quote(labels[0])} is not the first column; give it as --id to name nodes by it"]
+
+    def ids(self, name: str, places: Sequence[object]) -> list[str]:
+        """A column that names each row's node: no blanks, and no name in two places."""
+        texts = self.texts(name)
+        seen: dict[str, object] = {}
+        for row, (text, place) in enumerate(zip(texts, places, strict=True)):
+            if not text or seen.setdefault(text, place) != place:
+                fault = f"repeats the id {quote(text)} at another position" if text else "has no id"
                 raise InputError(
                     f"{self.where(row)} {fault} in column {quote(name)}: "
-                    "give each row its own id, or name another column with --id"
+                    "give each node its own id, or name another column with --id"
                 )
-        return list(rows)
+        return texts
 
     def _cells(self, name: str) -> Sequence[str]:
         return self.cells[self.columns.index(self.column(name))]
@@ -156,22 +174,20 @@ class Table:
     def _decimal_marks(self) -> set[str]:
         """The marks that some number in the table can only be using for decimals."""
         cells = list(chain(*self.cells))
-        marks = {
+        return {
             mark
             for mark in ".,"
             if any(mark in cell and is_number(cell) and not GROUPED.fullmatch(cell) for cell in cells)
         }
-        # Semicolons are the habit of countries in which 1.234 is over a thousand.
-        return marks or (set() if self.separator == ";" else {"."})
 
-    def _number(self, cell: str, row: int, name: str) -> float | None:
+    def _number(self, cell: str, row: int, name: str, decimal_marks: set[str]) -> float | None:
         lower = cell.lower()
         if lower in MISSING:
             return None
         if lower in ("true", "false"):
             return float(lower == "true")
         fault = "is not a number: write one, or NA for a missing value"
-        if GROUPED.fullmatch(cell) and self._decimal_marks != {cell[-4]}:
+        if GROUPED.fullmatch(cell) and decimal_marks != {cell[-4]}:
             fault = (
                 "may have a decimal mark or a thousands separator: save it with commas between cells and plain numbers"
             )

@@ -96,6 +96,8 @@ def read(scenario: Scenario, network: Network) -> Dataset:
     if response is None:
         raise InputError("sps does not know which column was measured: add --response COLUMN")
     if data is None:
+        if np.shape(response)[1:] == (1,):
+            response = np.ravel(response)
         if np.ndim(response) != 1:
             raise InputError("--response names a column of a table: add --data FILE")
         explaining = {} if regressors is None else _columns(regressors, "x{}")
@@ -141,16 +143,21 @@ def _from_table(
                 f"{table.where(row)}, column {quote(name)}: its largest value must be from 1e-30 to 1e30 in size: "
                 "change the column's unit"
             )
-    owners, notices = _owners(table, network, table.id_column(id_column, columns))
+    ids = table.id_column(id_column, columns)
+    owners, notices = _owners(table, network, ids)
+    if id_column is None:
+        notices += table.overlooked_ids(ids)
     if lacking := len(table) - int(complete.sum()):
         notices.append(f"{table.source}: left out {lacking:,} of {len(table):,} rows for a missing value")
     kept = values[complete]
+    if intercept and len(kept) > 1 and (constant := np.flatnonzero(np.ptp(kept[:, :-1], axis=0) == 0)).size:
+        notices.append(f"{quote(columns[constant[0]])} is constant, like the intercept: drop it, or add --no-intercept")
     return Dataset(
         names=("intercept",) * intercept + tuple(columns[:-1]),
         regressors=np.hstack([np.ones((len(kept), int(intercept))), kept[:, :-1]]),
         measurements=kept[:, -1],
         owners=np.array(owners)[complete].tolist(),
-        notices=(*table.notices, *notices),
+        notices=tuple(each for each in (*table.notices, *notices) if each not in network.notices),
     )
 
 
@@ -158,13 +165,15 @@ def _owners(table: Table, network: Network, id_column: str | None) -> tuple[list
     nodes = len(network.names)
     if id_column is None:
         notice = f"{table.source} has no id column, so its {len(table):,} rows go to the {nodes:,} nodes in turn"
-        return [row % nodes for row in range(len(table))], [notice] * (len(table) > nodes)
+        numbered = network.names == tuple(map(str, range(nodes)))
+        return [row % nodes for row in range(len(table))], [notice] * (len(table) > nodes or not numbered)
     ids = table.texts(id_column)
     for row, name in enumerate(ids):
         if name not in network.index:
             raise InputError(
-                f"{table.where(row)}, column {quote(id_column)}: no node is named {quote(name)}: use the network's "
-                f"names, such as {quote(network.names[0])}, or name the id column with --id"
+                f"{table.where(row)}, column {quote(id_column)}: no node is named {quote(name)} (they run from "
+                f"{quote(network.names[0])} to {quote(network.names[-1])}): give a --topology or --positions that "
+                "has it, or name the id column with --id"
             )
     return [network.index[name] for name in ids], []
 

@@ -129,3 +129,8 @@ def test_limits_hold_in_every_format(content, limit, save, monkeypatch):
         monkeypatch.setattr(module, f"MAX_{limit}", 3)
     with pytest.raises(InputError, match=f"limit of 3 {limit.lower()}"):
         read_topology(save(content))
+
+
+def test_gml_labels_that_are_other_numbers_than_the_ids_get_a_notice(tmp_path):
+    nx.write_gml(nx.path_graph([1, 2, 3]), tmp_path / "graph.gml")
+    assert "'0' is the one labelled '1'" in read_topology(tmp_path / "graph.gml").notices[0]

@@ -3,6 +3,7 @@ import re
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from topologies import InputError, from_positions, geometry, read_positions
@@ -24,6 +25,7 @@ def either_search(request, monkeypatch):
         ("5 0 0\n6 3 4\n8 3 9.5\n", "568"),
         ("5 0 0\n6 3 4\n8 3 9,5\n", "568"),
         ("Lab floor plan, final\na 0 0\nb 3 4\nc 3 9.5\n", "abc"),
+        ("id,x,y,t\na,0,0,20\nb,3,4,21\na,0,0,22\nc,3,9.5,23\n", "abc"),
         ("0 0\n3 4\n3 9.5\n", "012"),
         ("# x y id\n0 0 7\n3 4 8\n3 9.5 9\n", "012"),
         ("1.0e+00 0 0\n2.0e+00 3 4\n3.0e+00 3 9.5\n", "123"),
@@ -50,6 +52,20 @@ def test_the_id_is_never_a_model_column(save):
 
 def test_an_id_column_that_is_not_first_gets_a_notice(save):
     assert "give it as --id" in read_positions(save("x,y,Name\n0,0,a\n"), 1).notices[0]
+
+
+def test_degrees_that_are_named_x_and_y_get_a_notice(save):
+    path = save("X,Y\n8.001,50.001\n8.002,50.003\n8.004,50.002\n")
+    assert "name them longitude and latitude" in read_positions(path, 100).notices[0]
+    assert read_positions(path, 0.003).notices == ()
+
+
+def test_a_data_frame_is_read_by_its_columns():
+    frame = pd.DataFrame({"t": [7, 8, 9], "y": [0, 4, 9.5], "x": [0, 3, 3]}, index=pd.Index([*"abc"], name="mote"))
+    network = from_positions(frame, 5)
+    assert (network.names, network.links, network.positions[2]) == (tuple("abc"), ((0, 1),), (3, 9.5))
+    with pytest.raises(InputError):
+        from_positions({(0, 0): (5, 5), (0, 1): (9, 9)}, 1)  # networkx's `pos`: the keys are no coordinates.
 
 
 @pytest.mark.parametrize("origin", [0, 5_400_000])
@@ -95,6 +111,7 @@ def test_a_missing_radius_is_refused_with_the_least_that_connects(header, save):
     [
         ("id,x,y\na,0,0\na,1,1\n", "line 3 repeats the id 'a'"),
         ("id,x,y\na,0,0\nb,NA,1\n", "line 3 has no 'x'"),
+        ("id,x (m),y (m),z (cm)\na,0,0,0\n", "in one unit"),
         ("id,lat,lon\na,120,0\n", "not within ±90"),
         ("id,east,up\na,0,0\n", "no coordinates"),
         ("source,target\n1,2\n", "--topology"),

@@ -24,6 +24,10 @@ SAVED = {
     "title of three words": "The spring survey\n" + CLEAN.replace(",", " "),
     "group names": ",weather,weather\n" + CLEAN,
     "comments": "sep=,\n# made, by; a script\n" + CLEAN.replace("40", "40 # wet") + "% the end\n",
+    "a number sign in cells": CLEAN.replace("site,", "site,Gauge # ,")
+    .replace("\nA", "\nA,")
+    .replace("\nB", "\nB,Pole # 4")
+    .replace("\nC", "\nC,pole # four"),
     "spreadsheet NA": CLEAN.replace("NA", "#N/A"),
     "R": '"site" "temp" "rain"\n"1" "A" 1.5 20\n"2" "B" -2.25 NA\n"3" "C" 3 40\n',
 }
@@ -52,6 +56,12 @@ def test_tables_as_people_save_them(form, save):
         ("id s t\n1 2 3\n2 3\n", "line 3 has 2 cells"),
         ("id,t\n,°C\n1,2\n2,3\n", "line 2.*units"),
         ("id,t\n1,2\n2,3\nTotal,5\n", "line 4 is a 'Total' row"),
+        ("id,t\n1,2\n2,3\nMean,2.5\nSD,0.7\n", "line 4 is a 'Mean' row"),
+        ("id,t\n1,2\nSubtotal,2\n2,3\nSubtotal,3\n", "line 3 is a 'Subtotal' row"),
+        ("id,t\n1,2\n2,3\nMin,2\nMax,3\n", "line 4 is a 'Min' row"),
+        ("id\tt\n1\t1.022\n2\t640\n", "line 2.*thousands separator"),
+        ("0,1\n0.5,2\n0.25,3\n", "line 1 may be the column numbers"),
+        ("# s t\n1 2\n3 4\n", "with no # before it"),
         ("id,t\n1,2\nid,t\n2,3\n", "line 3 repeats the header"),
         ('id,t\n"1,2\n2,3\n', "line 2.*quotes"),
         ("id,t,t\n1,2,3\n", "2 columns named 't'"),
@@ -76,14 +86,25 @@ def test_another_number_settles_what_a_mark_means(save):
     assert read_table(save("s,t\n5,1.022\n")).numbers("t") == [1.022]
 
 
+def test_rows_and_numbers_that_only_resemble_faults_are_read(save):
+    assert read_table(save("id,t\nMax,1\nSD,2\nPole # 4,3\n")).texts("id") == ["Max", "SD", "Pole # 4"]
+    assert read_table(save("s\tt\n5\t1.022\n6\t2.500\n")).numbers("t") == [1.022, 2.5]
+    assert len(read_table(save("0,1\n2,3\n4,5\n"))) == 3
+
+
+def test_a_row_with_too_few_cells_gets_a_notice(save):
+    (notice,) = read_table(save("id,x,t\n1,2,\n2,21.5\n")).notices
+    assert "too few cells, from line 3" in notice
+
+
 def test_the_id_column(save):
     table = read_table(save("Mote,x,t\n7.0,2,3\n8.0,2,3\n"))
     assert table.id_column(None, ["t"]) == "Mote"
     assert table.id_column(None, ["mote"]) is None
     assert table.id_column("T", ["t"]) == "t"
-    assert table.ids("mote") == ["7", "8"]
+    assert table.texts("mote") == ["7", "8"]
     assert read_table(save("Lat,id\n1,2\n")).id_column(None, []) is None
-    assert read_table(save("id,t\n007,1\n1.10,1\n1.0,1\n")).ids("id") == ["007", "1.10", "1.0"]
+    assert read_table(save("id,t\n007,1\n1.10,1\n1.0,1\n")).texts("id") == ["007", "1.10", "1.0"]
 
 
 def test_columns_from_python_keep_every_digit():
@@ -100,4 +121,4 @@ def test_row_numbers_from_pandas_are_not_ids(tmp_path):
     (path := tmp_path / "saved.csv").write_text(",node,t\n0,3,1.5\n1,0,2.5\n")
     assert read_table(path).id_column(None, ["t"]) == "node"
     path.write_text(",t\ngate,1.5\nyard,2.5\n")
-    assert read_table(path).ids(read_table(path).id_column(None, ["t"])) == ["gate", "yard"]
+    assert read_table(path).texts(read_table(path).id_column(None, ["t"])) == ["gate", "yard"]

@@ -230,3 +230,32 @@ def test_a_link_that_is_cut_for_good_need_not_carry_sums():
     with pytest.raises(ValueError, match="arrive whole"):
         sps(**radio)
     assert sps(**radio, cut="0,1@0..").ok
+
+
+def test_a_frames_named_index_says_whose_rows_they_are():
+    frame = pd.DataFrame({"t": [4.0, 3, 2, 1]}, index=pd.Index([*"dcba"], name="mote"))
+    result = sps(topology=NAMED, data=frame, response="t", params={"rounds": 0})
+    assert [result.region(name).estimate[0] for name in "abcd"] == pytest.approx([1, 2, 3, 4])
+
+
+def test_one_table_gives_the_positions_and_many_rows_a_node(table):
+    options = table("Survey\nmote,x,y,t\na,0,0,1\nb,1,0,5\na,0,0,3\nb,1,0,7\n") | {"topology": None}
+    result = sps(**options, positions=options["data"], radius=1)
+    assert [node.result["estimate"] for node in result.nodes] == [pytest.approx([2, 4])] * 2
+    assert sum("skipped the title" in notice for notice in result.notices) == 1
+
+
+def test_a_response_may_be_a_column_vector():
+    assert sps(nodes=2, response=np.array([[1.0], [3.0]])).region().estimate == pytest.approx([2])
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("x,t,node\n0,1,b\n1,2,a\n", "'node' is not the first column; give it as --id"),
+        ("x,t\n0,1\n1,2\n", "2 rows go to the 4 nodes in turn"),
+        ("mote,x,t\na,1,1\nb,1,2\n", "'x' is constant, like the intercept"),
+    ],
+)
+def test_what_may_surprise_gets_a_notice(table, text, notice):
+    assert notice in "".join(sps(**table(text)).notices)
