@@ -154,6 +154,29 @@ async def shares_with_momentum(talk: Talk) -> None:
         earlier = before
 
 
+@case(CASES, "B4 B7", node="delayed")
+async def shares_under_delay(talk: Talk) -> None:
+    bas, omega = _speaker(talk), Fraction(7, 20)
+    await talk.open()
+    _expect_share(talk, "at the first wake, with delay_ticks 3", [0] * len(bas.given), bas.node["start"], omega)
+    # At radius 6 and degree 2 an eager node's limit would be 80 units.
+    for units in 2, 200:
+        before, held = bas.given, bas.holdings(SHARED, units)
+        await talk.gossip(_leaving(talk, held, radius=6))
+        talk.expect("B7", f"with {units} units, and over_relax false", epoch=0)
+        _expect_share(talk, "with delay_ticks 3, and over_relax false", before, held, omega)
+
+
+@case(CASES, "B4", node="eager_delayed")
+async def delay_slows_only_cautious_shares(talk: Talk) -> None:
+    bas = _speaker(talk)
+    await talk.open()
+    nothing, start = [0] * len(bas.given), bas.node["start"]
+    _expect_share(talk, "of an eager node at radius 0, with delay_ticks 2", nothing, start, CAUTIOUS)
+    await talk.gossip(talk.say(0, OWN, epoch=1, digest=None))
+    _expect_share(talk, "in an odd epoch, with delay_ticks 2", nothing, start, Fraction(7, 16))
+
+
 @case(CASES, "B1 B3 B5 B6 H4")
 async def mass(talk: Talk) -> None:
     bas = _speaker(talk)

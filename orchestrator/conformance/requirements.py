@@ -103,6 +103,8 @@ def shown(value: Any) -> str:
         text = f"[{', '.join(map(shown, value[:MAX_SHOWN]))}]"
     elif isinstance(value, dict):
         text = ", ".join(f"{key} {shown(item)}" for key, item in value.items())
+    elif isinstance(value, bool):
+        text = str(value).lower()
     else:
         text = "nil" if value is None else str(value)
     return text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "…"
