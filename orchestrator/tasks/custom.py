@@ -10,12 +10,13 @@ from typing import Any
 
 import msgspec
 
-from nodeagent import Protocol, wire
+from nodeagent import HorizonProtocol, Protocol, wire
 from orchestrator.reach import Reach
+from orchestrator.result import NodeResult
 from orchestrator.scenario import Scenario
 from orchestrator.tasks.base import Answer, Task, Verdict, read_params
 from orchestrator.tasks.custom_hooks import check_hooks
-from orchestrator.tasks.custom_pickle import pickled
+from orchestrator.tasks.custom_pickle import COPY_MARK, pickled
 from orchestrator.validation import ScenarioError, nearest
 from topologies import Network
 
@@ -48,6 +49,18 @@ class CustomTask(Task):
             case {"size": float()}:
                 return Verdict(size)
         return Verdict()
+
+    def remarks(self, nodes: Sequence[NodeResult]) -> list[str]:
+        """The usual causes, where no node stopped before a tick limit that the user did not choose."""
+        if self.scenario.max_ticks or {node.outcome for node in nodes} - {"crashed"} != {"timeout"}:
+            return []
+        if not issubclass(self.protocol, HorizonProtocol):
+            cause = "a node ends only when it calls self.stop()" + ", or when all rest" * self.protocol.rests
+        elif any(node.deliveries for node in nodes):
+            cause = "nodes stop only once gossip() sets the same self.digest at all of them"
+        else:
+            cause = "no payload was taken: self.digest must be from 0 to 2³² − 1, and what gossip() returns a Body"
+        return [f"{self.protocol.__name__}: {cause}"]
 
     def essence(self, answer: Any) -> Any:
         if isinstance(answer, dict):
@@ -107,7 +120,9 @@ def load(protocol: Any) -> type[Protocol]:
     if not _is_protocol(found):
         raise ScenarioError(f"{protocol!r} is not a protocol: derive it from nodeagent.Protocol")
     kind: type[Protocol] = found
-    check_hooks(kind)
+    # A copy has been checked, and lacks any code of its module that no node needs.
+    if COPY_MARK not in vars(kind):
+        check_hooks(kind)
     return kind
 
 

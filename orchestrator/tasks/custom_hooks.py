@@ -1,5 +1,6 @@
-"""Methods of a user's protocol that were meant as hooks and would never run, so that nodes idle to the tick limit."""
+"""Mistakes in a user's protocol class that would otherwise show only as idle nodes or a wrong result."""
 
+import dis
 import inspect
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +8,7 @@ from difflib import SequenceMatcher
 from types import CodeType
 from typing import Any
 
-from nodeagent import Protocol
+from nodeagent import HorizonProtocol, Protocol
 from orchestrator.validation import ScenarioError
 
 # Each hook, and what other frameworks call it. The last four are those of `HorizonProtocol`.
@@ -28,6 +29,9 @@ HOOKS = {
 }
 # `recieve` is just within this of `receive`, and `restart` and `state` are not of `start`.
 LIKENESS = 0.85
+# Names that a protocol might well choose for state of its own.
+TAKEN = {"round", "ports", "outbox", "stopping", "epoch", "result", "send", "stop"}
+TAKEN_BY_HORIZON = {"tag", "hops", "radius", "serial", "generation", "calm", "answer"}
 
 
 def check_hooks(kind: type[Protocol]) -> None:
@@ -39,14 +43,54 @@ def check_hooks(kind: type[Protocol]) -> None:
         if name in inherited and (inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method)):
             raise ScenarioError(f"{kind.__name__}.{name} would never run: make it a plain def, with no async or yield")
 
+    used = _names_used(own.values())
     missing = [hook for hook in HOOKS if hook in inherited and hook not in own]
-    # Whatever its name, a method that the user's code refers to is a helper.
-    helpers = _names_used(own.values())
     for name, method in methods.items():
-        if name not in inherited and name not in helpers and not name.startswith("__"):
+        # Whatever its name, a method that the user's code refers to is a helper.
+        if name not in inherited and name not in used and not name.startswith("__"):
             for hook in missing:
                 if _is_meant_as(name, method, hook, inherited[hook]):
                     raise ScenarioError(f"{kind.__name__}.{name} would never run: did you mean {hook!r}?")
+    _check_state(kind, methods, used)
+    if issubclass(kind, HorizonProtocol):
+        _check_horizon(kind, methods)
+
+
+def _check_state(kind: type[Protocol], methods: dict[str, Any], used: set[str]) -> None:
+    taken = TAKEN | TAKEN_BY_HORIZON if issubclass(kind, HorizonProtocol) else TAKEN
+    if "answer_epoch" in used:  # It keeps its epochs as the station expects.
+        taken = taken - {"epoch"}
+    for name, method in methods.items():
+        for function in _functions([method]) if name != "__init__" else ():
+            if clashes := taken.intersection(_set_on_self(function.__code__)):
+                raise ScenarioError(
+                    f"{kind.__name__}.{name} sets self.{min(clashes)}, which gossiplab uses: give yours another name"
+                )
+
+
+def _check_horizon(kind: type[HorizonProtocol], methods: dict[str, Any]) -> None:
+    for hook, instead in ("start", "begin"), ("wake", "gossip"), ("receive", "absorb"):
+        home = next(base for base in kind.__mro__ if hook in vars(base))
+        if hook in methods and not any(hook in _names_in(it.__code__) for it in _functions(vars(home).values())):
+            raise ScenarioError(
+                f"{kind.__name__}.{hook} leaves out the horizon rule: call super().{hook}, or use {instead} instead"
+            )
+    for hook in "gossip", "answer":
+        if getattr(kind, hook) is getattr(HorizonProtocol, hook):
+            raise ScenarioError(f"{kind.__name__} has no {hook}(), which the horizon rule needs: see docs/protocols.md")
+
+
+def _set_on_self(code: CodeType) -> Iterator[str]:
+    """The x of each `self.x = …` and `self.x += …`. A class from a prompt has no source to read this from."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for load, following, third in zip(steps, steps[1:], steps[2:], strict=False):
+        # From Python 3.13, one step may handle two variables.
+        variable = load.argval[-1] if load.opname.count("FAST") == 2 else load.argval
+        if re.search("LOAD_(FAST|DEREF)", load.opname) and variable == "self":
+            if following.opname == "STORE_ATTR":
+                yield following.argval
+            elif following.opname == "COPY" and third.opname == "LOAD_ATTR":
+                yield third.argval
 
 
 def _is_meant_as(name: str, method: Any, hook: str, model: Any) -> bool:

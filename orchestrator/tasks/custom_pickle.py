@@ -4,6 +4,8 @@ import io
 import linecache
 import marshal
 import pickle
+import pkgutil
+import random
 import struct
 import sys
 from collections.abc import Callable
@@ -21,6 +23,7 @@ from orchestrator.validation import ScenarioError
 
 _STRUCT_OPTIONS = ("frozen", "eq", "order", "array_like", "omit_defaults", "forbid_unknown_fields", "tag", "tag_field")
 _OURS = ("nodeagent", "orchestrator", "topologies")
+COPY_MARK = "__copied_by_gossiplab__"  # Of a protocol class that has come out of a pickle.
 
 
 def pickled(kind: type[Protocol]) -> bytes:
@@ -78,6 +81,32 @@ def _cached(function: Any) -> Any:
     return call, (_Call(partial(lru_cache, **function.cache_parameters())), function.__wrapped__)
 
 
+def _is_generator(value: Any) -> bool:
+    numpy = sys.modules.get("numpy.random")
+    return isinstance(value, (random.Random, numpy.Generator, numpy.RandomState) if numpy else random.Random)
+
+
+def _generator(value: Any) -> Any:
+    """A copy in each agent would give every node the same draws."""
+    for home in "random", "numpy.random":
+        # `from random import choice` takes a method of the module's own generator, which each agent has afresh.
+        if home in sys.modules and value is sys.modules[home].random.__self__:
+            return pkgutil.resolve_name, (f"{home}:random.__self__",)
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise RuntimeError(
+            "a generator made outside the protocol would give every node the same draws: "
+            "make one in start(), seeded with self.random.bits(64)"
+        )
+
+    # It fails only when it is used, since a module may keep one for other work.
+    class Unusable:
+        def __getattr__(self, name: str) -> Any:
+            return super().__getattribute__(name) if name.startswith("__") else refuse
+
+    return Unusable, ()
+
+
 # What protocols commonly keep at the top of a module, and pickle cannot carry.
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
     msgspec.Meta: lambda it: (partial(msgspec.Meta, **dict(it.__rich_repr__())), ()),
@@ -99,6 +128,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)
         if reduce := _REDUCERS.get(type(value)):
             return reduce(value)
+        if _is_generator(value):
+            return _generator(value)
         reduced = super().reducer_override(value)
         # Only a class that goes by value is rebuilt in two steps, which takes the long form of a reduction.
         if not isinstance(value, type) or reduced is NotImplemented or len(reduced) < 6:
@@ -109,6 +140,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # would then never again see a change to a notebook's globals.
         make, (*arguments, _, extra), (members, slots), *rest = reduced
         members.pop("__msgspec_cache__", None)
+        if issubclass(value, Protocol):
+            members[COPY_MARK] = True
         return make, (*arguments, None, extra), (members, slots), *rest
 
 

@@ -254,3 +254,33 @@ def test_a_size_is_judged(answer, right):
             return answer
 
     assert [node.right for node in run(Scenario(Says, nodes=2, engine="simulator")).nodes] == [right, right]
+
+
+def drawing(folder, imports, draw):
+    source = f"{imports}\nfrom nodeagent import Protocol\nclass Draws(Protocol):\n def wake(self): self.stop()\n"
+    (folder / "draws.py").write_text(f"{source} def result(self): return {{'x': str({draw})}}\n")
+    return "draws.py:Draws", "--nodes=3", "--json"
+
+
+@pytest.mark.parametrize(
+    ("imports", "draw"),
+    [
+        ("from random import getrandbits", "getrandbits(128)"),
+        ("from random import randrange", "randrange(2**128)"),
+        ("import numpy.random", "numpy.random.rand(3).tolist()"),
+        ("from numpy.random import rand", "rand(3).tolist()"),
+    ],
+)
+def test_nodes_draw_apart_from_a_librarys_own_generator(tmp_path, gossiplab, imports, draw):
+    done = gossiplab("run", *drawing(tmp_path, imports, draw))
+    assert len({node["result"]["x"] for node in json.loads(done.stdout)["nodes"]}) == 3
+
+
+@pytest.mark.parametrize(
+    "imports", ["import random; rng = random.Random()", "import numpy; rng = numpy.random.default_rng(1)"]
+)
+def test_a_generator_that_all_nodes_would_copy_fails_only_if_it_is_used(tmp_path, gossiplab, imports):
+    used = gossiplab("run", *drawing(tmp_path, imports, "rng.random()"))
+    assert (used.returncode, used.stderr.count("make one in start()")) == (1, 1)
+    kept = gossiplab("sweep", *drawing(tmp_path, imports, "rng is None"), "--seeds=1")
+    assert kept.returncode == 0, kept.stderr

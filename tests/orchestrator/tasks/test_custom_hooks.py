@@ -1,10 +1,12 @@
 import functools
+import pickle
 
 import pytest
 
 from nodeagent import HorizonProtocol, Protocol
 from nodeagent.protocols.bas import Bas
 from orchestrator import Scenario, ScenarioError, run
+from orchestrator.planning import prepare
 
 
 def protocol(body, base=Protocol):
@@ -67,3 +69,52 @@ def test_a_misspelt_hook_in_the_users_own_base_class_is_refused():
 )
 def test_a_helper_is_not_refused(body):
     assert [node.outcome for node in start(protocol(body)).nodes] == ["timeout"] * 2
+
+
+def test_a_copy_is_not_refused_for_the_code_that_stayed_behind():
+    kind = protocol("def results(self): pass\ndef show(node): return node.results()")
+    assert len(start(pickle.loads(prepare(Scenario(kind)).setup.code)).nodes) == 2
+
+
+@pytest.mark.parametrize(
+    ("base", "body", "message"),
+    [
+        (Protocol, "def wake(self): self.round += 1", r"Mine\.wake sets self\.round"),
+        (Protocol, "def receive(self, port, message): self.result = message", r"sets self\.result"),
+        (Protocol, "def start(self): self.a, self.epoch = [self for _ in 'ab']", r"sets self\.epoch"),
+        (HorizonProtocol, "def begin(self): self.hops = 0", r"sets self\.hops"),
+        (HorizonProtocol, "def start(self): self.own = 1", r"call super\(\)\.start"),
+        (protocol("def start(self): super().start()", Bas), "def start(self): pass", r"call super\(\)\.start"),
+        (HorizonProtocol, "def wake(self): self.send(1)", "use gossip instead"),
+        (HorizonProtocol, "def gossip(self): pass", r"no answer\(\)"),
+    ],
+)
+def test_a_class_that_breaks_its_base_is_refused(base, body, message):
+    with pytest.raises(ScenarioError, match=message):
+        start(protocol(body, base))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def start(self): self.hops = self.tag = self.answer = self.round",
+        "def start(self):\n  self.note = note = Mine.Params\n  if self.round < 0: note.round = self.note.round = 1",
+        "def port_down(self, port): self.epoch = self.answer_epoch = self.epoch + 1",
+    ],
+)
+def test_state_that_clashes_with_nothing_is_not_refused(body):
+    assert [node.outcome for node in start(protocol(body)).nodes] == ["timeout"] * 2
+
+
+@pytest.mark.parametrize(
+    ("base", "body", "cause"),
+    [
+        (Protocol, "pass", "self.stop()"),
+        (HorizonProtocol, "def answer(self): pass\n def gossip(self): pass", "the same self.digest"),
+        (HorizonProtocol, "def answer(self): pass\n def gossip(self): self.digest = -1", "from 0 to 2³² − 1"),
+    ],
+)
+def test_a_protocol_that_never_stops_is_told_why(base, body, cause):
+    scenario = Scenario(protocol(body, base), nodes=2, engine="simulator")
+    assert [cause in notice for notice in run(scenario).notices] == [True]
+    assert run(scenario.replace(max_ticks=3)).notices == []
