@@ -22,7 +22,8 @@ class Foreign(Protocol):
 
     def __init__(self, native: Protocol, command: tuple[str, ...]) -> None:
         super().__init__(native.params, native.ports, native.data, native.random)
-        home = f"{type(native).__module__}:{type(native).__qualname__}"
+        # The launcher puts a prefix on the module that it makes of a user's file.
+        home = f"{type(native).__module__.removeprefix('_protocol_')}:{type(native).__qualname__}"
         self._native, self._command, self._name = native, command, _NAMES.get(home, home)
         self._program: Program | None = None
 

@@ -21,6 +21,7 @@ EXIT_TIMEOUT_S = 1.0
 STATUS_TIMEOUT_S = 8.0
 MAX_REPLY_BYTES = 1 << 26
 
+_FRAMING = "put each reply behind its length in 4 big-endian bytes"
 _replies = msgspec.msgpack.Decoder(Reply)
 
 
@@ -65,11 +66,14 @@ class Program:
                 self._reader.fill()
             surplus = self._reader.take()
         except TimeoutError:
-            self.refuse("S1", f"gave no reply for {REPLY_TIMEOUT_S:g} s {at}: flush standard output after each one")
+            self.refuse("S1", f"gave no reply for {REPLY_TIMEOUT_S:g} s {at}: {_FRAMING}, and flush it")
         except (EOFError, BrokenPipeError):
             self.refuse("S1", f"{self._fate()} {at}")
         except (ValueError, RecursionError) as error:
-            self.refuse("S2", f"wrote something that is no reply {at} ({error}): logs go to standard error")
+            # Only a map can have a fault in a field.
+            fits_frame = isinstance(error, msgspec.ValidationError) and "Expected `object`, got" not in str(error)
+            fix = "see the table of replies in docs/wire.md" if fits_frame else f"{_FRAMING}, and log to standard error"
+            self.refuse("S2", f"wrote something that is no reply {at} ({error}): {fix}")
         if surplus is not None:
             self.refuse("S2", f"wrote more than one reply {at}")
         assert isinstance(reply, Reply)

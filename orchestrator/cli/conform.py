@@ -26,6 +26,8 @@ def command(protocols: tuple[str, ...], junit: Path | None, program: tuple[str, 
     For example: gossiplab conform --protocol ems -- ./node
     """
     if program and not shutil.which(program[0]):
+        if "/" in program[0] and Path(program[0]).is_file():
+            raise click.UsageError(f"{program[0]!r} is not executable: chmod +x it, or name its interpreter first")
         hint = (
             f"use --protocol {program[0]}"
             if program[0] in PROTOCOLS

@@ -155,7 +155,7 @@ class Life:
 
     async def _envelope(self) -> Envelope:
         waiting_on = self.at_stake[0] if self.at_stake else "S1" if self._program else "T2"
-        what = "a reply to each event, flushed" if self._program else "an envelope"
+        what = "a reply to each event, behind its big-endian length, flushed" if self._program else "an envelope"
         frame = await self._rig.within(self._inbox.recv(), waiting_on, what)
         try:
             envelope = Envelope(*msgpack.unpackb(frame))

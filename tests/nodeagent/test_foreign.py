@@ -46,6 +46,14 @@ def test_a_program_that_dies_fails_its_own_node_in_one_line(engine):
     assert [node.result and node.result["size"] for node in result.nodes] == [4, None, 4, 4, 4]
 
 
+def test_a_program_knows_a_users_protocol_by_its_file_and_class(tmp_path, monkeypatch):
+    source = "from nodeagent import Protocol\nclass P(Protocol):\n def wake(self): self.stop()"
+    (tmp_path / "brief.py").write_text(source)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    assert run(Scenario(f"{tmp_path}/brief.py:P", nodes=2, engine="simulator", agent={"1": REFERENCE})).ok
+
+
 def test_a_program_that_neither_reads_nor_replies_is_killed_at_the_deadline(monkeypatch):
     monkeypatch.setattr(program, "REPLY_TIMEOUT_S", 0.2)
     before = set(psutil.Process().children())
@@ -92,7 +100,8 @@ def test_the_agent_computes_the_region_of_a_programs_table():
     [
         (Bas, {"result": {"count": 4}}, "lacks 'size'"),
         (Bas, {"result": {"size": "4"}}, "Expected `int`"),
-        (Bas, {"send": []}, "unknown field `send`"),
+        (Bas, 0, "behind its length"),
+        (Bas, {"send": []}, "unknown field `send`.*table of replies"),
         (Sps, {"result": {"tags": [1], "rows": [[1]], "values_received": 0}}, "does not fit sps"),
         (Sps, {"result": {"region": 1, "values_received": 0}}, "does not fit sps"),
     ],

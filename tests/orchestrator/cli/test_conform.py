@@ -41,7 +41,12 @@ def test_a_programs_control_characters_reach_neither_the_terminal_nor_the_xml(go
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["--", "./missing"], "no program './missing'"), (["ems"], "use --protocol ems"), (["--protocol", "x"], "'ems'")],
+    [
+        (["--", __file__], "chmod +x"),
+        (["--", "./missing"], "no program './missing'"),
+        (["ems"], "use --protocol ems"),
+        (["--protocol", "x"], "'ems'"),
+    ],
 )
 def test_bad_input_is_one_line(gossiplab, arguments, cause):
     done = gossiplab("conform", *arguments)
