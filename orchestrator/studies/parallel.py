@@ -2,13 +2,14 @@
 
 import multiprocessing.resource_tracker
 import os
+import queue
 import signal
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import TypeVar
 
@@ -43,6 +44,7 @@ def map_unordered(
     """Yield `(index, function(items[index]))` as each is finished. With a `label`, a terminal shows a progress bar.
 
     With no `pool`, local workers last until the generator ends or is closed. An exception from `function` ends it.
+    Calls that are then outstanding are left to the pool's shutdown, since loky's fails if one has been cancelled.
     """
     waiting = deque(enumerate(items))
     if not waiting:
@@ -50,25 +52,25 @@ def map_unordered(
     source: AbstractContextManager[Pool] = nullcontext(pool) if pool else local_pool(len(waiting))
     with source as (executor, workers), progress_bar(label, len(waiting)) as advance:
         running: dict[Future[list[Value]], list[tuple[int, Item]]] = {}
+        # Not `wait`: Ctrl-C can leave it holding the futures' locks, and the pool then never shuts down.
+        finished: queue.SimpleQueue[Future[list[Value]]] = queue.SimpleQueue()
         size = 1
         try:
             while waiting or running:
                 # Two chunks a worker, so that none idles while its next one travels.
                 while waiting and len(running) < 2 * workers:
                     chunk = [waiting.popleft() for _ in range(min(size, 1 + len(waiting) // (4 * workers)))]
-                    running[executor.submit(_work, function, [item for _, item in chunk])] = chunk
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    chunk, values = running.pop(future), future.result()
-                    waiting.extendleft(reversed(chunk[len(values) :]))
-                    size = 2 * len(values)
-                    advance(len(values))
-                    yield from zip((index for index, _ in chunk), values, strict=False)
+                    future = executor.submit(_work, function, [item for _, item in chunk])
+                    running[future] = chunk
+                    future.add_done_callback(finished.put)
+                future = finished.get()
+                chunk, values = running.pop(future), future.result()
+                waiting.extendleft(reversed(chunk[len(values) :]))
+                size = 2 * len(values)
+                advance(len(values))
+                yield from zip((index for index, _ in chunk), values, strict=False)
         except BrokenExecutor:
             raise EngineError("a worker process died: it may have run out of memory, or been killed") from None
-        finally:
-            if pool:
-                for future in running:
-                    future.cancel()
 
 
 def _work(function: Callable[[Item], Value], items: list[Item]) -> list[Value]:

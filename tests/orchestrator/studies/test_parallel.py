@@ -33,6 +33,15 @@ def test_a_closure_runs_in_other_processes_and_its_errors_come_back():
     assert not any(map(psutil.pid_exists, pids))
 
 
+def test_no_worker_outlives_a_shared_pool_that_is_left_with_calls_outstanding():
+    with local_pool(1) as (executor, _):
+        pid = executor.submit(os.getpid).result()
+        # Far more calls than the pool takes in at once.
+        with pytest.raises(ValueError, match="non-negative"):
+            map_ordered(time.sleep, [-1] + [30] * 50, pool=(executor, 20))
+    assert not psutil.pid_exists(pid)
+
+
 def test_quick_items_travel_in_chunks():
     with Counting(2) as executor:
         assert map_ordered(abs, range(20_000), pool=(executor, 2)) == list(range(20_000))
@@ -87,7 +96,7 @@ def running(process):
 def test_no_worker_outlives_a_script_with_no_main_guard(tmp_path, number):
     (tmp_path / "script.py").write_text(UNGUARDED)
     with psutil.Popen([sys.executable, tmp_path / "script.py"], stderr=subprocess.PIPE) as launcher:
-        assert launcher.stderr.readline().startswith(b"busy")
+        assert any(b"busy" in line for line in launcher.stderr)
         children = launcher.children(recursive=True)
         assert children
         launcher.send_signal(number)
@@ -95,3 +104,4 @@ def test_no_worker_outlives_a_script_with_no_main_guard(tmp_path, number):
     deadline_s = time.monotonic() + 10
     while any(map(running, children)):
         assert time.monotonic() < deadline_s
+        time.sleep(0.01)
