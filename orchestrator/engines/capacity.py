@@ -1,4 +1,4 @@
-"""Whether a machine can hold a set of agents, decided before the first fork."""
+"""Whether a machine can hold a set of agents or simulators, decided before the first one starts."""
 
 import contextlib
 import os
@@ -17,8 +17,13 @@ BYTES_PER_NODE = 4_200_000
 BYTES_PER_PORT = 80_000
 DESCRIPTORS_PER_PORT = 2
 SPARE_DESCRIPTORS = 32
+# A sweep's interpreter, with one simulated run in it.
+THREADS_PER_SIMULATOR = 3
+BYTES_PER_SIMULATOR = 42_000_000
+BYTES_PER_SIMULATED_NODE = 30_000
+BYTES_PER_SIMULATED_PORT = 1_000
 
-_WAYS_OUT = "use --engine simulator, or spread the nodes over more --hosts"
+_WAYS_OUT = "use --engine simulator, or give `gossiplab run` more --hosts"
 
 
 class Machine(NamedTuple):
@@ -28,6 +33,10 @@ class Machine(NamedTuple):
     threads: int
     descriptors: int  # For one process, at its hard limit.
     open_files: int  # For all processes together.
+
+    def split(self, ways: int) -> "Machine":
+        """What each of several runs at once may take."""
+        return Machine(self.memory_bytes // ways, self.threads // ways, self.descriptors, self.open_files // ways)
 
 
 def this_machine() -> Machine:
@@ -63,12 +72,12 @@ def _group_cache_bytes() -> int:
     return 0
 
 
-def check_fits(degrees: Sequence[int], machine: Machine, where: str = "this machine") -> None:
-    """Raise `ScenarioError` unless agents of these degrees fit."""
+def check_fits(degrees: Sequence[int], machine: Machine, where: str = "this machine", bordering: int = 0) -> None:
+    """Raise `ScenarioError` unless agents of these degrees fit. `bordering` of them have links to other hosts."""
     nodes, ports = len(degrees), sum(degrees)
     memory_bytes = nodes * BYTES_PER_NODE + ports * BYTES_PER_PORT
-    # The fork server holds one descriptor for each node, and a second for each that will restart.
-    descriptors = SPARE_DESCRIPTORS + max(2 * nodes, DESCRIPTORS_PER_PORT * max(degrees, default=0))
+    # The fork server holds a channel to each node and, until its last restart, its listeners: ipc, and TCP at a border.
+    descriptors = SPARE_DESCRIPTORS + max(2 * nodes + bordering, DESCRIPTORS_PER_PORT * max(degrees, default=0))
     open_files = nodes * SPARE_DESCRIPTORS + ports * DESCRIPTORS_PER_PORT
     if memory_bytes > machine.memory_bytes:
         lack = f"about {memory_bytes / 1e9:,.1f} GB of memory, and {where} has {machine.memory_bytes / 1e9:,.1f} free:"
@@ -81,3 +90,23 @@ def check_fits(degrees: Sequence[int], machine: Machine, where: str = "this mach
     else:
         return
     raise ScenarioError(f"{nodes:,} processes need {lack} {_WAYS_OUT}")
+
+
+def simulators_that_fit(degrees: Sequence[int], machine: Machine, where: str = "this machine") -> int:
+    """How many simulated runs of such a network may go at once. Raise `ScenarioError` if none may."""
+    each_bytes = BYTES_PER_SIMULATOR + len(degrees) * BYTES_PER_SIMULATED_NODE + sum(degrees) * BYTES_PER_SIMULATED_PORT
+    counts = {
+        f"{each_bytes / 1e6:,.0f} MB of memory, and {where} has {machine.memory_bytes / 1e6:,.0f} free: free some": (
+            machine.memory_bytes // each_bytes
+        ),
+        f"{THREADS_PER_SIMULATOR} threads, and {where} allows {machine.threads}: raise ulimit -u": (
+            machine.threads // THREADS_PER_SIMULATOR
+        ),
+        f"over {SPARE_DESCRIPTORS} descriptors, and {where} allows {machine.descriptors}: raise ulimit -Hn": (
+            machine.descriptors - SPARE_DESCRIPTORS
+        ),
+    }
+    for lack, count in counts.items():
+        if count < 1:
+            raise ScenarioError(f"a simulated run of {len(degrees):,} nodes needs {lack}")
+    return min(counts.values())

@@ -1,25 +1,29 @@
 """Many seeds for each setting of a scenario."""
 
 import itertools
-from collections import deque
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from orchestrator.engines.base import Engine
-from orchestrator.engines.cluster import wants_cluster
+from orchestrator.engines import cluster
+from orchestrator.engines.base import Engine, EngineError
+from orchestrator.engines.capacity import simulators_that_fit, this_machine
 from orchestrator.result import Result
 from orchestrator.running import execute, open_engine
 from orchestrator.scenario import Scenario
-from orchestrator.studies.parallel import map_unordered, progress_bar
-from orchestrator.studies.sweep_folder import Journal, Key, keeping, saving
+from orchestrator.studies.parallel import local_pool, map_unordered, progress_bar
+from orchestrator.studies.sweep_folder import keeping, saving
 from orchestrator.studies.sweep_measures import measure
 from orchestrator.studies.sweep_settings import MAX_RUNS, OF_THE_SWEEP, Setting, refuse_fixed, settings_of
 from orchestrator.studies.sweep_summary import Outline, Sweep
-from orchestrator.validation import convert
+from orchestrator.validation import ScenarioError, convert
+
+if TYPE_CHECKING:
+    from orchestrator.engines.cluster import SweepHosts
 
 Order = tuple[Setting, int]
 """A setting and a seed."""
@@ -29,9 +33,13 @@ class SweepInterrupted(KeyboardInterrupt):
     """Ctrl-C, with the runs that were finished by then, and the folder that keeps them."""
 
     def __init__(self, sweep: Sweep, folder: Path | None) -> None:
-        kept = f", kept in {folder}: start the same sweep again to resume" if folder and sweep.finished else ""
-        super().__init__(f"interrupted after {sweep.finished:,} of {sweep.planned:,} runs{kept}")
+        super().__init__(f"interrupted {_how_far(sweep, folder)}")
         self.sweep = sweep
+
+
+def _how_far(sweep: Sweep, folder: Path | None) -> str:
+    kept = f", kept in {folder}: start the same sweep again to resume" if folder and sweep.finished else ""
+    return f"after {sweep.finished:,} of {sweep.planned:,} runs{kept}"
 
 
 def sweep(scenario: Any, seeds: int, vary: Mapping[str, Any] | None = None, **options: Any) -> Sweep:
@@ -56,11 +64,20 @@ def carry_out(
 ) -> Sweep:
     """`fields` are a scenario's. `on_json` gets each run's line, resumed ones too, by setting and then by seed."""
     needs_processes = fields.get("clock") == "real" or fields.get("agent") or {"clock", "agent"} & vary.keys()
-    base = Scenario(**{"engine": "processes" if needs_processes else "simulator", **fields})
+    # A fixed tick length needs the real clock until each setting has its own.
+    clock = {"clock": "real"} if "clock" in vary and fields.get("tick_ms") else {}
+    base = Scenario(**{"engine": "processes" if needs_processes else "simulator", **fields, **clock})
     seeds = range(base.seed, base.seed + convert(count, Annotated[int, msgspec.Meta(ge=1, le=MAX_RUNS)], "--seeds"))
     settings = settings_of(base, seeds, vary)
     outline = _outline(base, seeds, settings)
     with ExitStack() as stack:
+        # Before the folder, so that an unfit machine does not cost the results that --overwrite would replace.
+        hosts, most, networks = None, MAX_RUNS, _networks(settings)
+        if cluster.wants_cluster(base, sweep=True):
+            hosts = stack.enter_context(cluster.SweepHosts(base, networks))
+        elif "simulator" in networks:
+            machine = this_machine()
+            most = min(simulators_that_fit(degrees, machine) for degrees in networks["simulator"])
         folder: Path | None
         if base.out:
             journal, folder = stack.enter_context(saving(base.out, base.overwrite, outline)), Path(base.out)
@@ -74,22 +91,22 @@ def carry_out(
             orders.sort(key=lambda order: order[1])
         unsent = deque(itertools.product(outline.settings, seeds) if on_json else ())
         try:
-            with closing(_lines(base, orders)) as lines:
+            with closing(_lines(orders, hosts, most)) as lines:
                 for line in lines:
                     journal.add(line)
                     while on_json and unsent and unsent[0] in journal.runs:
                         on_json(journal.line(unsent.popleft()))
+            return Sweep(outline, journal.runs.values(), hosts.losses() if hosts else ())
         except KeyboardInterrupt:
-            _send_rest(unsent, journal, on_json)
             raise SweepInterrupted(Sweep(outline, journal.runs.values()), folder) from None
-        _send_rest(unsent, journal, on_json)
-        return Sweep(outline, journal.runs.values())
-
-
-def _send_rest(unsent: deque[Key], journal: Journal, on_json: Callable[[str], None] | None) -> None:
-    for key in unsent:
-        if on_json and key in journal.runs:
-            on_json(journal.line(key))
+        except (EngineError, ScenarioError):
+            if journal.runs:
+                on_notice(f"stopped {_how_far(Sweep(outline, journal.runs.values()), folder)}")
+            raise
+        finally:
+            for key in unsent:
+                if on_json and key in journal.runs:
+                    on_json(journal.line(key))
 
 
 def _outline(base: Scenario, seeds: range, settings: Sequence[Setting]) -> Outline:
@@ -108,17 +125,19 @@ def _outline(base: Scenario, seeds: range, settings: Sequence[Setting]) -> Outli
 
 
 def _brief(value: Any) -> str:
+    if isinstance(value, Mapping) and all(isinstance(item, str) for item in value.values()):
+        value = [f"{key}={item}" for key, item in value.items()]
     if isinstance(value, tuple | list) and all(isinstance(item, str | int | float) for item in value):
         value = ",".join(map(str, value))
     return str(value)[:200] if isinstance(value, str | int | float) else f"({type(value).__name__})"
 
 
-def _lines(base: Scenario, orders: Sequence[Order]) -> Generator[bytes, None, None]:
-    is_remote = wants_cluster(base, sweep=True)
+def _lines(orders: Sequence[Order], hosts: "SweepHosts | None", most: int) -> Generator[bytes, None, None]:
+    """With no hosts, at most `most` simulated runs go at once."""
     for kind in "simulator", "processes":
         if not (own := [order for order in orders if order[0].scenario.engine == kind]):
             continue
-        if kind == "processes" and not is_remote:
+        if kind == "processes" and not hosts:
             # One such run fills the machine, and one fork server serves them all.
             with open_engine(own[0][0].scenario) as engine, progress_bar("runs", len(own)) as advance:
                 for order in own:
@@ -126,13 +145,17 @@ def _lines(base: Scenario, orders: Sequence[Order]) -> Generator[bytes, None, No
                     advance(1)
             continue
         with ExitStack() as stack:
-            pool = None
-            if is_remote:
-                from orchestrator.engines.cluster import sweep_executor
-
-                pool = stack.enter_context(sweep_executor(base.replace(engine=kind)))
+            pool = hosts.pool(kind) if hosts else stack.enter_context(local_pool(min(len(own), most)))
             for _, line in stack.enter_context(closing(map_unordered(_line_in_worker, own, "runs", pool))):
                 yield line
+
+
+def _networks(settings: Iterable[Setting]) -> dict[str, set[tuple[int, ...]]]:
+    """For each engine, the degrees of the networks that it is to run."""
+    networks: dict[str, set[tuple[int, ...]]] = defaultdict(set)
+    for setting in settings:
+        networks[setting.scenario.engine].add(setting.degrees)
+    return networks
 
 
 def _line_in_worker(order: Order) -> bytes:

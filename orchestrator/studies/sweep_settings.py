@@ -6,21 +6,21 @@ import itertools
 import math
 import os
 import pickle
-import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.engines.base import EngineError
 from orchestrator.engines.cluster import wants_cluster
-from orchestrator.lineup import scenarios_of
+from orchestrator.lineup import parameters_of, scenarios_of
 from orchestrator.networks import network_of
 from orchestrator.planning import Job, prepare
 from orchestrator.running import open_engine
 from orchestrator.scenario import KEYS, OPTIONS, Scenario, flag
 from orchestrator.studies.sweep_identity import fingerprint, job_essence
-from orchestrator.validation import ScenarioError, UnusedOption
+from orchestrator.tasks import BUILT_IN
+from orchestrator.validation import ScenarioError, UnusedOption, check_keys
 from topologies import KINDS, InputError, Network, read_table
 
 MAX_SETTINGS = 10_000
@@ -30,6 +30,7 @@ Label = bool | int | float | str
 """A varied value as tables, curves and JSON show it."""
 
 OF_THE_SWEEP = {it.name: it.default for it in OPTIONS if it.metadata["group"] in ("Cluster", "Output")}
+_WITH_COMMAS = {it.name for it in OPTIONS if "," in it.metadata["metavar"]}
 _PARAMETER = "params."
 
 
@@ -42,6 +43,7 @@ class Setting:
     protocol: str
     scenario: Scenario
     network: Network | None  # None where each seed generates its own.
+    degrees: tuple[int, ...]  # Of the first seed's network.
     code: bytes | None
     notices: tuple[str, ...]
 
@@ -49,7 +51,7 @@ class Setting:
         try:
             protocol = pickle.loads(self.code) if self.code else self.protocol
         except ImportError as error:
-            raise EngineError(f"{platform.node()} cannot load {self.protocol} ({error}): install that there") from None
+            raise EngineError(f"a worker cannot load {self.protocol} ({error}): install that for it") from None
         try:
             return prepare(self.scenario.replace(protocol=protocol, seed=seed), self.network)
         except (ScenarioError, InputError) as error:
@@ -83,7 +85,7 @@ def refuse_fixed(vary: Iterable[str], given: Mapping[str, Any]) -> None:
     for key in map(_spelt_as_field, vary):
         name = key.removeprefix(_PARAMETER)
         if key in given or (key not in KEYS and name in params):
-            raise ScenarioError(f"{flag(key) if key in KEYS else f'-p {name}'} is also varied: drop one of the two")
+            raise ScenarioError(f"{_option(key)} is also varied: drop one of the two")
 
 
 def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[Setting]:
@@ -102,14 +104,15 @@ def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[S
     base.replace(seed=seeds[-1])
     is_local, protocols = not wants_cluster(base, sweep=True), list(axes.get("protocol", {}).values())
     base, settings = base.replace(**OF_THE_SWEEP), []
+    known = _known_parameters(base, axes)
     used: set[str] = set()
     unused: dict[str, UnusedOption] = {}
     for labels in itertools.product(*axes.values()):
         values = dict(zip(axes, labels, strict=True))
         try:
             chosen = {key: axes[key][label] for key, label in values.items()}
-            job, dropped = _job(_with_options(base, chosen), protocols, chosen)
-            used.update(job.scenario.changes())
+            job, dropped = _job(base, protocols, known, chosen)
+            used.update(job.scenario.changes(), (_PARAMETER + key for key in job.scenario.params))
             unused = dropped | unused
             if is_local:
                 with open_engine(job.scenario) as engine:
@@ -129,17 +132,49 @@ def settings_of(base: Scenario, seeds: range, vary: Mapping[str, Any]) -> list[S
 
 
 def _job(
-    scenario: Scenario, protocols: Sequence[Any], chosen: Mapping[str, Any]
+    base: Scenario, protocols: Sequence[Any], known: Collection[str], chosen: Mapping[str, Any]
 ) -> tuple[Job, dict[str, UnusedOption]]:
-    """A setting's first run, and the options that it goes without because they would do nothing in it."""
+    """A setting's first run, and the options and parameters that it goes without because they would do nothing in it.
+
+    `known` are the fixed parameters that some setting takes.
+    """
     dropped: dict[str, UnusedOption] = {}
     while True:
         try:
+            kept = {**chosen, **dict.fromkeys(dropped)}
+            if kept.get("tick_ms", base.tick_ms) and kept.get("clock", base.clock) != "real":
+                raise UnusedOption.of("tick_ms", "--tick-ms has no effect unless a setting has --clock real: drop it")
+            scenario = _with_options(base, kept)
             network = network_of(scenario)
-            return prepare(_with_params(_own_share(scenario, protocols), chosen), network), dropped
+            scenario = _with_params(_own_data(scenario, protocols), kept)
+            for key in known:
+                if key in scenario.params and key not in _parameters(scenario):
+                    raise UnusedOption.of(_PARAMETER + key, f"-p {key} has no effect in any setting: drop it")
+            return prepare(scenario, network), dropped
         except UnusedOption as error:
-            dropped[error.key] = error
-            scenario = _with_options(scenario, {error.key: None})
+            if dropped.setdefault(error.key, error) is not error:
+                raise
+
+
+def _known_parameters(base: Scenario, axes: Mapping[str, Mapping[Label, Any]]) -> list[str]:
+    """The fixed parameters, checked against all the protocols together where these differ."""
+    deciding = {key: axes[key].values() for key in ("protocol", "preset") if key in axes}
+    if not (deciding and base.params):
+        return []
+    kinds = (_with_options(base, dict(zip(deciding, it, strict=True))) for it in itertools.product(*deciding.values()))
+    check_keys(base.params, dict.fromkeys(key for kind in kinds for key in _parameters(kind)), "parameter")
+    return list(base.params)
+
+
+def _parameters(scenario: Scenario) -> Collection[str]:
+    """All are let through for an unknown protocol, which planning refuses by name."""
+    name = scenario.protocol
+    is_unknown = isinstance(name, str) and name not in BUILT_IN and ":" not in name
+    return scenario.params if is_unknown else parameters_of(scenario)
+
+
+def _option(key: str) -> str:
+    return flag(key) if key in KEYS else f"-p {key.removeprefix(_PARAMETER)}"
 
 
 def _spelt_as_field(key: str) -> str:
@@ -186,18 +221,19 @@ def _is_unset(value: Any) -> bool:
 
 
 def _with_options(base: Scenario, chosen: Mapping[str, Any]) -> Scenario:
+    defaults = Scenario(engine=base.engine)
     return base.replace(
-        **{key: getattr(Scenario(), key) if _is_unset(value) else value for key, value in chosen.items() if key in KEYS}
+        **{key: getattr(defaults, key) if _is_unset(value) else value for key, value in chosen.items() if key in KEYS}
     )
 
 
-def _own_share(scenario: Scenario, protocols: Sequence[Any]) -> Scenario:
-    """As in a run of several protocols, data and fixed parameters go only to those that take them."""
+def _own_data(scenario: Scenario, protocols: Sequence[Any]) -> Scenario:
+    """As in a run of several protocols, data go only to those that take them."""
     if scenario.protocol not in protocols or not all(isinstance(protocol, str) for protocol in protocols):
         return scenario
-    fields = scenario.changes()
+    fields = scenario.replace(params={}).changes()
     place = protocols.index(fields.pop("protocol"))
-    return scenarios_of(protocols, fields)[place]
+    return scenarios_of(protocols, fields)[place].replace(params=scenario.params)
 
 
 def _with_params(scenario: Scenario, chosen: Mapping[str, Any]) -> Scenario:
@@ -206,9 +242,15 @@ def _with_params(scenario: Scenario, chosen: Mapping[str, Any]) -> Scenario:
     return scenario.replace(params={key: it for key, it in (scenario.params | varied).items() if key not in unset})
 
 
-def _hint(values: Iterable[str], error: Exception) -> str:
-    """A key that is not a scenario's is taken for a parameter, though it may be a misspelt option."""
-    for key in values:
+def _hint(values: Mapping[str, Label], error: Exception) -> str:
+    """How to write it, where the fault may lie in how --vary is spelt."""
+    for key, value in values.items():
+        if key in KEYS and flag(key) in str(error):
+            if str(value).lower() in ("none", "off", "no"):
+                return " (to leave the option out, write default)"
+            if key in _WITH_COMMAS and "," not in str(value):
+                return f""" (a value with commas goes in double quotes: --vary '{key}="A,B","C,D"')"""
+        # A key that is not a scenario's is taken for a parameter, though it may be a misspelt option.
         if f"unknown parameter {key!r}" in str(error) and (close := difflib.get_close_matches(key, KEYS, 1, 0.7)):
             return f" (or, for the option, write {close[0]!r})"
     return ""
@@ -236,11 +278,12 @@ def _setting(job: Job, values: dict[str, Label], dropped: Iterable[str]) -> Sett
         protocol=name,
         scenario=portable,
         network=None if generated and scenario.network_seed is None else job.network,
+        degrees=tuple(map(len, job.network.neighbours)),
         code=job.task.code,
         notices=(
             *job.network.notices,
             *job.task.notices,
-            *(f"{flag(key)} applies only to the settings where it has an effect" for key in dropped),
+            *(f"{_option(key)} applies only to the settings where it has an effect" for key in dropped),
             *(f"{key} varies {flag(key)}: for the parameter of that name, vary {_PARAMETER}{key}" for key in clashes),
         ),
     )

@@ -75,8 +75,10 @@ class Panel(NamedTuple):
 class Sweep:
     """`points` has each setting's `values`, its `runs` by seed, and its `measures` with 95% intervals."""
 
-    def __init__(self, outline: Outline, runs: Iterable[Run]) -> None:
+    def __init__(self, outline: Outline, runs: Iterable[Run], losses: Sequence[str] = ()) -> None:
         self.outline = outline
+        self.losses = losses
+        """A line for each host that was lost on the way."""
         seeds = range(outline.first_seed, outline.first_seed + outline.seeds)
         by_setting = defaultdict(list)
         for run in sorted(runs, key=lambda run: run.seed):
@@ -93,8 +95,9 @@ class Sweep:
 
     @property
     def ok(self) -> bool:
-        """Whether every run is finished, and every node of each ended as planned."""
-        return self.finished == self.planned and not any(run.trouble for _, runs in self._runs for run in runs)
+        """Whether every run is finished, every node of each ended as planned, and no host was lost."""
+        troubled = any(run.trouble for _, runs in self._runs for run in runs)
+        return self.finished == self.planned and not troubled and not self.losses
 
     @property
     def title(self) -> str:
@@ -197,7 +200,7 @@ class Sweep:
 
     @property
     def remarks(self) -> list[str]:
-        """Notices about the inputs, and the first run of each setting that did not end as planned."""
+        """Notices about the inputs, lost hosts, and the first run of each setting that did not end as planned."""
         troubles, tracebacks = [], set()
         for values, runs in self._runs:
             if bad := [run for run in runs if run.trouble]:
@@ -212,7 +215,8 @@ class Sweep:
                 )
         if len(troubles) > MAX_TROUBLES:
             troubles[MAX_TROUBLES:] = [f"nor did runs of {len(troubles) - MAX_TROUBLES:,} more settings"]
-        return [*self.outline.notices, *troubles]
+        redone = (f"{loss}; the other hosts took over its runs" for loss in self.losses)
+        return [*self.outline.notices, *redone, *troubles]
 
     def panels(self) -> list[Panel]:
         """Curves against the numeric key with the most values, one for each combination of the other keys."""

@@ -7,10 +7,10 @@ from orchestrator.engines.cluster.options import wants_cluster as wants_cluster
 
 if TYPE_CHECKING:
     from orchestrator.engines.cluster.engine import Cluster as Cluster
-    from orchestrator.engines.cluster.sweeps import sweep_executor as sweep_executor
+    from orchestrator.engines.cluster.sweeps import SweepHosts as SweepHosts
 
 # Loaded on first use, so that a local run pays nothing for Dask.
-_HOMES = {"Cluster": "engine", "sweep_executor": "sweeps"}
+_HOMES = {"Cluster": "engine", "SweepHosts": "sweeps"}
 INSTALL = "pip install '.[cluster]' in a copy of gossiplab"
 
 

@@ -56,13 +56,18 @@ class Cluster(Engine):
         self._scenario = scenario
         self._fleet: Fleet | None = None
         self._placement: Placement | None = None
+        self._written_off: set[Host] = set()  # Lost in a run, whose result says so.
         self._began_s: float | None = None
 
     def _place(self, job: Job) -> tuple[Fleet, Placement]:
         self._began_s = self._began_s or time.perf_counter()
         fleet = self._fleet = self._fleet or Fleet(self._scenario)
-        if not (hosts := fleet.alive):
+        if not (hosts := [host for host in fleet.site.hosts if host not in self._written_off]):
             raise EngineError("every host has been lost")
+        for host in hosts:
+            # To go on without it would give the others shares that were never checked, and hide the loss.
+            if host.lost:
+                raise EngineError(f"{host.lost}, before any node had started")
         if not (self._placement and self._placement.network is job.network and self._placement.offered == hosts):
             self._placement = Placement(job.network, hosts)
         return fleet, self._placement
@@ -71,7 +76,7 @@ class Cluster(Engine):
         fleet, placement = self._place(job)
 
         async def check_host(host: Host) -> None:
-            check_fits(degrees[host.address], await fleet.ask(host, relay.room), str(host))
+            check_fits(degrees[host.address], await fleet.ask(host, relay.room), str(host), bordering[host])
             peers = {placement.homes[node].worker: placement.homes[node] for node in placement.abroad[host]}
             if unreached := await fleet.ask(host, relay.meet, list(peers)):
                 raise ScenarioError(f"{host} cannot connect to {peers[unreached[0]]}: allow TCP between the hosts")
@@ -80,16 +85,24 @@ class Cluster(Engine):
         degrees: dict[str, list[int]] = defaultdict(list)
         for neighbours, home in zip(job.network.neighbours, placement.homes, strict=True):
             degrees[home.address].append(len(neighbours))
-        fleet.spawn(all_of(map(check_host, placement.hosts))).result()
+        bordering = Counter(placement.homes[node] for node in set().union(*placement.abroad.values()))
+        try:
+            fleet.spawn(all_of(map(check_host, placement.hosts))).result()
+        except ScenarioError as error:
+            if fleet.losses:
+                # The input may have been sound, so this is a failure of the cluster.
+                raise EngineError(f"{fleet.losses[0]}, and now {error}") from None
+            raise
 
     def run(self, job: Job, gathered: Gathered, watch: Watch) -> None:
         try:
             fleet, placement = self._place(job)
             began_s, self._began_s = self._began_s or 0.0, None
-            gathered.notices += [*(host.lost for host in fleet.site.hosts if host.lost), str(placement)]
+            gathered.notices += [*fleet.losses, str(placement)]
             run = _Run(fleet, placement, job, gathered)
             hosts = {host.name for host in placement.hosts}
             conduct(len(job.plans), hosts, run.order, run.report, gathered, watch, began_s)
+            self._written_off |= run.lost
         except BaseException:
             self.close()
             raise
@@ -109,6 +122,7 @@ class _Run:
         for plan in job.plans:
             self._plans[placement.homes[plan.node]].append(plan)
         self._running, self._unheard, self._unwired = (set(placement.hosts) for _ in range(3))
+        self.lost: set[Host] = set()
         self._endpoints: dict[int, str] = {}
         self._statuses = dict.fromkeys(placement.hosts, control.Status(0, 0))
         self._made_up: deque[tuple[str, Any]] = deque()
@@ -174,6 +188,7 @@ class _Run:
     def _lose(self, host: Host) -> None:
         if self._unheard:
             raise EngineError(f"{host.lost}, before any node had started")
+        self.lost.add(host)
         self._running.discard(host)
         stations = [plan.life.station for plan in self._plans[host]]
         # Even those that have reported: their last envelopes may never have left the host.

@@ -36,15 +36,15 @@ _log = logging.getLogger("gossiplab")
 
 
 class Fleet:
-    """With `runners`, which says how many interpreters a host gets, it serves a sweep, and otherwise runs."""
+    """It serves either runs, with a fork server on each host, or a sweep."""
 
     site: Site
 
-    def __init__(self, scenario: Scenario, runners: Callable[[Host], int] | None = None) -> None:
+    def __init__(self, scenario: Scenario, sweep: bool = False) -> None:
         self.token = secrets.token_hex(8)
         self.reports: queue.SimpleQueue[tuple[Host, Any]] = queue.SimpleQueue()
         """From the fork servers. `None` in place of a report means that the host is lost."""
-        self._scenario, self._runners = scenario, runners
+        self._scenario, self._sweep = scenario, sweep
         self._orders: dict[Host, asyncio.Queue[Any]] = {}
         self._gone: dict[Host, asyncio.Event] = {}
         self._rifts: set[frozenset[Host]] = set()
@@ -62,6 +62,10 @@ class Fleet:
     @property
     def alive(self) -> list[Host]:
         return [host for host in self.site.hosts if not host.lost]
+
+    @property
+    def losses(self) -> list[str]:
+        return [host.lost for host in self.site.hosts if host.lost]
 
     def spawn(self, job: Coroutine[Any, Any, Value]) -> Future[Value]:
         return asyncio.run_coroutine_threadsafe(job, self._loop)
@@ -104,7 +108,7 @@ class Fleet:
 
     async def _serve(self) -> None:
         async with (over_ssh if self._scenario.hosts else existing)(self._scenario) as self.site:
-            packages = SWEEP_PACKAGES if self._runners else RUN_PACKAGES
+            packages = SWEEP_PACKAGES if self._sweep else RUN_PACKAGES
             ours = installed(packages)
             # A cluster that is already running has settled its own version of Dask.
             del ours["distributed"]
@@ -143,7 +147,7 @@ class Fleet:
         try:
             async with asyncio.timeout(START_WITHIN_S / 2):
                 check_alike(str(host), await self._call(host, relay.software, packages), ours)
-                await self._call(host, relay.begin, self._runners(host) if self._runners else 0)
+                await self._call(host, relay.begin, not self._sweep)
         except (ImportError, AttributeError) as error:
             raise ScenarioError(f"{host} cannot run this gossiplab ({error}): run {INSTALL} there") from None
         except OSError:

@@ -33,10 +33,10 @@ class News(NamedTuple):
 
 
 class _Session:
-    def __init__(self, token: str, runners: int) -> None:
+    def __init__(self, token: str, forks: bool) -> None:
         self.lease = Silence()
-        self.runners = Runners(runners)
-        self.server = None if runners else ServerProcess()
+        self.runners = Runners(0, "")
+        self.server = ServerProcess() if forks else None
         self.server_died = False
         self.pad = b""
         self.reports: deque[bytes] = deque()
@@ -87,9 +87,15 @@ async def software(token: str, packages: tuple[str, ...]) -> dict[str, str]:
     return installed(packages)
 
 
-async def begin(token: str, runners: int) -> None:
-    """Start that many interpreters for a sweep, or with none, a fork server."""
-    _sessions[token] = _Session(token, runners)
+async def begin(token: str, forks: bool) -> None:
+    _sessions[token] = _Session(token, forks)
+
+
+async def hire(token: str, count: int, host: str) -> None:
+    """Start interpreters for a sweep, in place of any earlier ones. `host` is what their errors call this host."""
+    session = _sessions[token]
+    earlier, session.runners = session.runners, Runners(count, host)
+    await asyncio.to_thread(earlier.close)
 
 
 async def room(token: str) -> Machine:
@@ -168,9 +174,10 @@ async def collect(token: str, wait_s: float) -> News:
     return News(reports, [peer for peer, watching in session.peers.items() if watching.done()])
 
 
-async def compute(token: str, call: bytes) -> bytes:
+async def compute(token: str, call: bytes) -> tuple[str, bytes]:
     """A sweep's task. Unlike the rest, Dask places it, and places it again if this host dies."""
-    return await _sessions[token].runners.compute(call)
+    runners = _sessions[token].runners
+    return runners.host, await runners.compute(call)
 
 
 async def close(token: str) -> None:

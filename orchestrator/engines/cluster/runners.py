@@ -24,7 +24,8 @@ _blob = msgspec.msgpack.Decoder(bytes)
 
 
 class Runners:
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, host: str) -> None:
+        self.host = host
         self._started = [start_interpreter(__name__) for _ in range(count)]
         self._threads = ThreadPoolExecutor(max(1, count))
         self._idle: queue.SimpleQueue[framing.Reader] = queue.SimpleQueue()
@@ -41,7 +42,9 @@ class Runners:
             framing.write(runner.fd, call)
             answer: bytes = runner.next()
         except (EOFError, ConnectionError):
-            raise ChildProcessError("a worker process died: it may have run out of memory, or been killed") from None
+            raise ChildProcessError(
+                f"a worker process died on {self.host}: it may have run out of memory, or been killed"
+            ) from None
         finally:
             self._idle.put(runner)
         return answer

@@ -1,6 +1,7 @@
 """How long each party waits for another before it takes it for dead."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
@@ -26,8 +27,10 @@ class Silence:
 
     async def lasts(self, limit_s: float) -> None:
         while self._silent_s < limit_s:
+            began_s = time.monotonic()
             await asyncio.sleep(BEAT_S)
-            self._silent_s += BEAT_S
+            # On a busy machine every beat is a little late, and a limit must not stretch with them.
+            self._silent_s += min(time.monotonic() - began_s, 2 * BEAT_S)
 
 
 async def first_of(*jobs: Awaitable[Any]) -> Any:

@@ -10,7 +10,9 @@ import pytest
 from scipy import stats
 
 from orchestrator import Scenario, ScenarioError, load_sweep, run, sweep
-from orchestrator.studies import parallel
+from orchestrator.engines.base import EngineError
+from orchestrator.engines.capacity import Machine
+from orchestrator.studies import sweep as sweeping
 from orchestrator.studies.sweep_intervals import mean_interval, wilson
 from orchestrator.studies.sweep_settings import parse_vary
 
@@ -46,7 +48,7 @@ def made(tmp_path, monkeypatch):
         with Thread(1) as executor:
             yield executor, 1
 
-    monkeypatch.setattr(parallel, "local_pool", pool)
+    monkeypatch.setattr(sweeping, "local_pool", pool)
     monkeypatch.setattr("orchestrator.report.page.write_report", lambda _: None)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
@@ -138,6 +140,8 @@ def test_default_stands_for_a_key_left_out():
     [
         ({"loss": [0, 2]}, {}, "with loss=2: --loss cannot be 2"),
         ({"los": [0]}, {}, "write 'loss'"),
+        ({"preset": ["none", "paper"]}, {}, "write default"),
+        ({"burst": ["0.1", "0.2"]}, {}, "in double quotes"),
         ({"trails": [5]}, {}, "did you mean 'trials'"),
         ({"protocol": ["bas", "average"], "trials": [5]}, {}, "with protocol=average, trials=5: unknown parameter"),
         ({"loss": ["0.1", "0.10"]}, {}, "listed twice"),
@@ -151,6 +155,11 @@ def test_default_stands_for_a_key_left_out():
         ({}, {"remote_python": "python3"}, "no effect without --hosts"),
         ({"topology": ["ring", "path"]}, {"network_seed": 2}, "--network-seed has no effect with --topology ring"),
         ({"downtime": [10, 20]}, {}, "--downtime has no effect"),
+        ({"preset": [None, "paper"]}, {"params": {"trails": 5}}, "did you mean 'trials'"),
+        ({"protocol": ["bas", "bsa"]}, {"params": {"trials": 5}}, "unknown protocol 'bsa'"),
+        ({"loss": [0, 0.1]}, {"params": {"T": 5}}, "add --preset paper"),
+        ({"preset": [None, "paper"]}, {"params": {"T": "soon"}}, "with preset=paper: -p T"),
+        ({"clock": ["virtual"]}, {"tick_ms": 5}, "--tick-ms has no effect"),
         ({}, {"trace": "t.jsonl"}, "--trace logs one run"),
         ({}, {"nodes": 8, "radius": 0.6, "cut": "0,2@2.."}, r"with seed=\d+: "),
     ],
@@ -252,6 +261,72 @@ def test_an_option_goes_to_the_settings_that_use_it(key, values, options):
     alone = base.replace(**{key: values[0]}), base.replace(**{key: values[1]}, **options)
     assert [point.runs[1].digest for point in swept.points] == [run(each).digest for each in alone]
     assert repr(swept).count("applies only to the settings") == len(options)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "preset", "key", "values", "params"),
+    [
+        ("bas", None, "preset", [None, "paper"], {"T": 5}),
+        ("bas", None, "preset", ["paper", None], {"over_relax": False}),
+        ("sps", None, "strategy", ["flooding", "consensus"], {"tolerance": 0.01}),
+        ("ems", "paper", "distribution", ["bernoulli", "uniform"], {"bits": 9}),
+        ("ems", None, "protocol", ["ems", defined(OWN)], {"shift": 3}),
+    ],
+)
+def test_a_parameter_goes_to_the_settings_that_use_it(protocol, preset, key, values, params):
+    base = Scenario(protocol, nodes=4, engine="simulator", preset=preset)
+
+    def alone(value, params):
+        if hasattr(base, key):
+            return run(base.replace(**{key: value}, params=params)).digest
+        return run(base.replace(params=params | {key: value})).digest
+
+    swept = sweep(base, 1, {key: values}, params=params)
+    assert [point.runs[0].digest for point in swept.points] == [alone(values[0], {}), alone(values[1], params)]
+    assert f"-p {next(iter(params))} applies only to the settings" in repr(swept)
+
+
+def test_a_tick_length_goes_to_the_real_clock():
+    swept = sweep("average", 1, {"clock": ["real", "virtual"]}, nodes=1, tick_ms=300, params={"rounds": 3})
+    real, virtual = (point.runs[0] for point in swept.points)
+    assert real.timing["run_s"] >= 2 * 0.3
+    assert virtual.digest == run(Scenario("average", nodes=1, params={"rounds": 3}, engine="simulator")).digest
+
+
+def test_the_default_engine_of_a_sweep_is_the_simulator():
+    lines = []
+    sweeping.carry_out({"protocol": "ems", "nodes": 2}, 1, {"engine": ["default"]}, lines.append)
+    assert json.loads(lines[0])["engine"] == "simulator"
+
+
+def test_the_title_spells_out_an_agent():
+    assert "agent=0=true --quiet" in sweep("bas", 1, nodes=1, agent={0: "true --quiet"}).title
+
+
+def test_no_more_runs_go_at_once_than_memory_holds(monkeypatch):
+    asked, pool = [], sweeping.local_pool
+    monkeypatch.setattr(sweeping, "local_pool", lambda most: asked.append(most) or pool(most))
+    monkeypatch.setattr(sweeping, "this_machine", lambda: Machine(100_000_000, *[10**6] * 3))
+    assert sweep("ems", 5, nodes=3, out="saved").ok
+    assert asked == [2]
+    with pytest.raises(ScenarioError, match=r"3,000 nodes needs .* memory, and this machine has 100 free"):
+        sweep("ems", 1, {"nodes": [3, 3000]}, topology="star", out="saved", overwrite=True)
+    assert load_sweep("saved").finished == 5
+
+
+def test_a_sweep_that_fails_hands_over_its_finished_runs_and_resumes(monkeypatch, made):
+    def first_two(orders, *rest):
+        yield from lines(orders[1:3], *rest)
+        raise EngineError("a worker process died")
+
+    lines, sent, notices = sweeping._lines, [], []
+    with monkeypatch.context() as patch, pytest.raises(EngineError):
+        patch.setattr(sweeping, "_lines", first_two)
+        sweeping.carry_out({"protocol": "ems", "nodes": 2}, 4, {}, sent.append, notices.append)
+    assert [json.loads(line)["seed"] for line in sent] == [2, 3]
+    assert notices[0].startswith("stopped after 2 of 4 runs, kept in ")
+    assert sweep("ems", 4, nodes=2).ok
+    assert sorted(made) == [1, 2, 3, 4]
 
 
 def test_a_table_of_positions_may_name_its_id_column(tmp_path):

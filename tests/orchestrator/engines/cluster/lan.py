@@ -142,10 +142,11 @@ class Lan:
         host.shell("until test -s /run/sshd.pid; do sleep 0.01; done")
 
     def python_with(self, host, line):
-        """A path for --remote-python that first runs a line of shell on one host."""
+        """A path for --remote-python that first runs a line of shell on one host, or with `None` on all."""
+        address = host.address if host else ""
         path = self.folder / "the python"
         path.write_text(
-            f'#!/bin/sh\ncase "$SSH_CONNECTION" in *" {host.address} 22") {line};; esac\n'
+            f'#!/bin/sh\ncase "$SSH_CONNECTION" in *"{address} 22") {line};; esac\n'
             f'exec {shlex.quote(sys.executable)} "$@"\n'
         )
         path.chmod(0o755)
@@ -158,7 +159,7 @@ class Lan:
         process = subprocess.Popen(
             [*self.launcher.enter, sys.executable, "-m", "orchestrator", *map(str, arguments), *cluster],
             cwd=self.home,
-            env=os.environ | {"TMPDIR": str(self.launcher.tmp)},
+            env=os.environ | {"TMPDIR": str(self.launcher.tmp), "XDG_CACHE_HOME": str(self.home / "cache")},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

@@ -14,15 +14,19 @@ from orchestrator.engines.cluster.tls import SharedKey, fresh_pem
 
 
 def web_and_tls(address):
-    host, port = address.split(":")
-    with socket.create_connection((host, port), timeout=0.2) as plain, contextlib.suppress(OSError):
+    def connect(patience_s):
+        connection = socket.create_connection(tuple(address.split(":")))
+        connection.settimeout(patience_s)
+        return connection
+
+    with connect(0.2) as plain, contextlib.suppress(OSError):
         plain.sendall(b"GET /health HTTP/1.0\r\n\r\n")
         if plain.recv(100).startswith(b"HTTP"):
             print(address, "speaks HTTP")
     for context in ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), OTHER_KEY:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         # Dask speaks first to a client that it has let in.
-        with contextlib.suppress(OSError), context.wrap_socket(socket.create_connection((host, port), 0.5)) as secure:
+        with contextlib.suppress(OSError), context.wrap_socket(connect(0.5)) as secure:
             if secure.recv(1):
                 print(address, "speaks Dask")
 

@@ -1,7 +1,7 @@
 """Three hosts with sshd, and a launcher on a fourth machine."""
 
-import contextlib
 import json
+import os
 import re
 import shutil
 import signal
@@ -10,7 +10,6 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 from orchestrator import Scenario, run
@@ -90,7 +89,7 @@ def test_faulty_runs_give_the_simulators_digest(lan):
 def test_the_real_clock_allows_for_a_host_whose_clock_is_an_hour_ahead(lan):
     (lan.folder / "sitecustomize.py").write_text("import time\nnow = time.time\ntime.time = lambda: now() + 3600\n")
     python = lan.python_with(lan.hosts[1], f"echo 'a login banner'; export PYTHONPATH={lan.folder}")
-    settings = {"clock": "real", "nodes": 6, "topology": "complete", "remote-python": python}
+    settings = {"clock": "real", "nodes": 6, "topology": "complete", "max-ticks": 2000, "remote-python": python}
     [result], _ = finish(lan.start("run", "bas", "--json", *options(settings)))
     assert [node["result"]["size"] for node in result["nodes"]] == [6] * 6
 
@@ -129,10 +128,10 @@ def test_a_host_that_dies_is_named_and_the_others_finish(lan):
 @pytest.mark.parametrize("rule", ["", "ip saddr { 10.77.0.2, 10.77.0.4 }"], ids=["from all", "from the other hosts"])
 def test_a_host_that_is_cut_off_is_named_and_ends_its_agents(lan, wait_until, rule):
     process, lost = start_gated(lan), lan.hosts[1]
+    assert len(lost.processes()) == 5
     lost.drop(rule)
     began_s = time.monotonic()
     open_gate(lan)
-    assert len(lost.processes()) == 5
     read_until(process, "host b (10.77.0.3) was lost")
     assert time.monotonic() - began_s < 20
     [result], _ = finish(process, 1)
@@ -154,24 +153,43 @@ def test_nothing_outlives_the_launcher(lan, wait_until, number, status):
     assert not lan.leftovers()
 
 
-def test_a_sweep_redoes_a_dead_hosts_runs_elsewhere(lan):
+def start_gated_sweep(lan):
+    """Returns once every host holds a run."""
     shutil.copy(HERE / "gated.py", lan.home)
-    cores = 3 * pytest.importorskip("dask.system").CPU_COUNT
-    seeds = 5 * cores
-    arguments = "gated.py:Gated", f"--seeds={seeds}", "--json", "--loss=0.3", "-p", f"gate={lan.folder}/gate"
-    process = lan.start("sweep", *arguments, *options(RING))
-    # Every core of every host then holds a run.
-    for _ in range(cores):
+    one_core = lan.python_with(None, f"taskset -pc {min(os.sched_getaffinity(0))} $$")
+    arguments = "gated.py:Gated", "--seeds=15", "--json", "--loss=0.3", "-p", f"gate={lan.folder}/gate"
+    process = lan.start("sweep", *arguments, "--remote-python", one_core, *options(RING))
+    for _ in lan.hosts:
         read_until(process, "at the gate")
-    for worker in lan.hosts[1].processes():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            worker.kill()
+    return process
+
+
+def test_a_sweep_that_loses_every_host_says_so(lan):
+    process = start_gated_sweep(lan)
+    for host in lan.hosts:
+        host.power_off()
+    _, err = finish(process, 1)
+    assert err.endswith("gossiplab: every host has been lost\n")
+    assert err.count(" was lost: ") == 3
+
+
+def test_a_sweep_redoes_a_dead_hosts_runs_elsewhere_and_fails(lan):
+    process = start_gated_sweep(lan)
+    lan.hosts[1].power_off()
     open_gate(lan)
-    results, err = finish(process)
-    assert "host b (10.77.0.3) was lost" in err
-    expected = [simulated(f"{HERE}/gated.py:Gated", loss=0.3, seed=at + 1, **RING).digest for at in range(seeds)]
-    assert [result["digest"] for result in sorted(results, key=lambda result: result["seed"])] == expected
-    assert not lan.leftovers()
+    results, err = finish(process, 1)
+    assert re.search(r"host b \(10.77.0.3\) was lost: .*; the other hosts took over its runs\n", err)
+    expected = [simulated(f"{HERE}/gated.py:Gated", loss=0.3, seed=at + 1, **RING).digest for at in range(15)]
+    assert [result["digest"] for result in results] == expected
+    assert not [thing for machine in (lan.launcher, lan.hosts[0], lan.hosts[2]) for thing in machine.leftovers()]
+
+
+def test_a_sweep_names_a_host_that_cannot_hold_its_largest_network_before_any_run(lan):
+    python = lan.python_with(lan.hosts[1], "ulimit -n 99")
+    arguments = "bas", "--seeds=2", "--json", "--vary=nodes=2,40", "--engine=processes", "--remote-python", python
+    results, err = finish(lan.start("sweep", *arguments, hosts="a,b"), 2)
+    assert not results
+    assert re.fullmatch(r"gossiplab: 40 processes need .* host b \S+ allows 99: raise ulimit.*\n", err)
 
 
 def _unknown_key(lan):
@@ -186,7 +204,7 @@ def _older_version(lan):
 
 UNFIT = {
     "unreachable": (
-        lambda lan: lan.hosts[1].shell("kill $(cat /run/sshd.pid)"),
+        lambda lan: lan.hosts[1].shell("kill $(cat /run/sshd.pid); while test -e /run/sshd.pid; do sleep 0.01; done"),
         "b cannot be reached .*refused.*ssh b",
     ),
     "unknown key": (_unknown_key, "b cannot be reached .*Host key verification failed"),

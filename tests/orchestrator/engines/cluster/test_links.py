@@ -24,7 +24,7 @@ def node():
 
 
 def neighbour(node):
-    sockets = Sockets(2, [], [node.out.last_endpoint.decode()], KEYS)
+    sockets = Sockets(2, [], [node.out.get(zmq.LAST_ENDPOINT).decode()], KEYS)
     return contextlib.closing(sockets)
 
 
@@ -35,7 +35,7 @@ def test_only_the_runs_own_key_is_let_in(node):
         other.curve_publickey, other.curve_secretkey = zmq.curve_keypair()
         other.linger = 0
         other.subscribe(b"")
-        other.connect(node.out.last_endpoint.decode())
+        other.connect(node.out.get(zmq.LAST_ENDPOINT).decode())
         verdicts = zmq.EVENT_HANDSHAKE_FAILED_AUTH, zmq.EVENT_HANDSHAKE_SUCCEEDED
         while (event := int.from_bytes(monitor.recv_multipart()[0][:2], "little")) not in verdicts:
             pass
