@@ -3,7 +3,7 @@
 import dis
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping, MutableSequence, MutableSet
 from difflib import SequenceMatcher
 from types import CodeType
 from typing import Any
@@ -60,12 +60,23 @@ def _check_state(kind: type[Protocol], methods: dict[str, Any], used: set[str]) 
     taken = TAKEN | TAKEN_BY_HORIZON if issubclass(kind, HorizonProtocol) else TAKEN
     if "answer_epoch" in used:  # It keeps its epochs as the station expects.
         taken = taken - {"epoch"}
+    read, written = set[str](), set[str]()
     for name, method in methods.items():
-        for function in _functions([method]) if name != "__init__" else ():
-            if clashes := taken.intersection(_set_on_self(function.__code__)):
-                raise ScenarioError(
-                    f"{kind.__name__}.{name} sets self.{min(clashes)}, which gossiplab uses: give yours another name"
-                )
+        for function in _functions([method]):
+            for attribute, sets in _uses_of_self(function.__code__):
+                (written if sets else read).add(attribute)
+                if sets and attribute in taken and name != "__init__":
+                    raise ScenarioError(
+                        f"{kind.__name__}.{name} sets self.{attribute}, which gossiplab uses: give yours another name"
+                    )
+    for attribute in sorted(read - written):
+        # An empty container is there to be filled, and nodes would then learn from each other with no message.
+        value = getattr(kind, attribute, None)
+        if isinstance(value, MutableSequence | MutableSet | MutableMapping) and not value:
+            raise ScenarioError(
+                f"{kind.__name__}.{attribute} would be shared by all nodes in the simulator: "
+                f"set self.{attribute} in start()"
+            )
 
 
 def _check_horizon(kind: type[HorizonProtocol], methods: dict[str, Any]) -> None:
@@ -80,17 +91,17 @@ def _check_horizon(kind: type[HorizonProtocol], methods: dict[str, Any]) -> None
             raise ScenarioError(f"{kind.__name__} has no {hook}(), which the horizon rule needs: see docs/protocols.md")
 
 
-def _set_on_self(code: CodeType) -> Iterator[str]:
-    """The x of each `self.x = …` and `self.x += …`. A class from a prompt has no source to read this from."""
+def _uses_of_self(code: CodeType) -> Iterator[tuple[str, bool]]:
+    """The x of each `self.x`, and whether it is set. A class from a prompt has no source to read this from."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for load, following, third in zip(steps, steps[1:], steps[2:], strict=False):
         # From Python 3.13, one step may handle two variables.
         variable = load.argval[-1] if load.opname.count("FAST") == 2 else load.argval
         if re.search("LOAD_(FAST|DEREF)", load.opname) and variable == "self":
-            if following.opname == "STORE_ATTR":
-                yield following.argval
-            elif following.opname == "COPY" and third.opname == "LOAD_ATTR":
-                yield third.argval
+            if following.opname in ("LOAD_ATTR", "STORE_ATTR"):
+                yield following.argval, following.opname == "STORE_ATTR"
+            elif following.opname == "COPY" and third.opname == "LOAD_ATTR":  # As in `self.x += 1`.
+                yield third.argval, True
 
 
 def _is_meant_as(name: str, method: Any, hook: str, model: Any) -> bool:

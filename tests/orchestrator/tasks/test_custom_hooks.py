@@ -82,6 +82,8 @@ def test_a_copy_is_not_refused_for_the_code_that_stayed_behind():
         (Protocol, "def wake(self): self.round += 1", r"Mine\.wake sets self\.round"),
         (Protocol, "def receive(self, port, message): self.result = message", r"sets self\.result"),
         (Protocol, "def start(self): self.a, self.epoch = [self for _ in 'ab']", r"sets self\.epoch"),
+        (Protocol, "seen = set()\n def wake(self): self.seen.add(1)", r"set self\.seen in start"),
+        (Protocol, "last = {}\n def receive(self, port, message): self.last[port] = message", "shared by all nodes"),
         (HorizonProtocol, "def begin(self): self.hops = 0", r"sets self\.hops"),
         (HorizonProtocol, "def start(self): self.own = 1", r"call super\(\)\.start"),
         (protocol("def start(self): super().start()", Bas), "def start(self): pass", r"call super\(\)\.start"),
@@ -99,6 +101,8 @@ def test_a_class_that_breaks_its_base_is_refused(base, body, message):
     [
         "def start(self): self.hops = self.tag = self.answer = self.round",
         "def start(self):\n  self.note = note = Mine.Params\n  if self.round < 0: note.round = self.note.round = 1",
+        "seen = []\n def start(self): self.seen = []\n def wake(self): self.seen.append(1)",
+        "KINDS = {'ask': 1}\n def wake(self): self.send(self.KINDS['ask'])",
         "def port_down(self, port): self.epoch = self.answer_epoch = self.epoch + 1",
     ],
 )
