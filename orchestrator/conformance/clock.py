@@ -1,6 +1,7 @@
 """The time by which the suite judges: the wall's, less what a busy machine has taken from it."""
 
 import contextlib
+import os
 import time
 
 import psutil
@@ -15,7 +16,7 @@ class Clock:
 
     def __init__(self) -> None:
         self._sampled_s, self._cpu_s, self._counted_s = time.monotonic(), _own_cpu_s(), 0.0
-        psutil.cpu_percent()  # Each call covers the time since the last.
+        _busy_percent()
 
     def now_s(self) -> float:
         """Since this clock was made."""
@@ -24,10 +25,19 @@ class Clock:
             return self._counted_s + passed_s
         before_s, self._cpu_s = self._cpu_s, _own_cpu_s()
         self._sampled_s += passed_s
-        if psutil.cpu_percent() >= BUSY_PERCENT:
+        if _busy_percent() >= BUSY_PERCENT:
             passed_s = min(passed_s, max(self._cpu_s - before_s, passed_s / MAX_STRETCH))
         self._counted_s += passed_s
         return self._counted_s
+
+
+def _busy_percent() -> float:
+    """Of the processors that this process may use, since the last call."""
+    percents = psutil.cpu_percent(percpu=True)
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    # A container may show its processors under other numbers.
+    percents = [percent for number, percent in enumerate(percents) if number in usable] or percents
+    return sum(percents) / len(percents)
 
 
 def _own_cpu_s() -> float:

@@ -15,7 +15,7 @@ from orchestrator.conformance import clock
 def test_twenty_seconds_count_for_less_only_if_other_work_took_them(monkeypatch, busy_percent, own_cpu_s, counted_s):
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=iter([100, 120]).__next__))
     monkeypatch.setattr(clock, "_own_cpu_s", iter([1, 1 + own_cpu_s]).__next__)
-    monkeypatch.setattr(clock.psutil, "cpu_percent", lambda: busy_percent)
+    monkeypatch.setattr(clock, "_busy_percent", lambda: busy_percent)
     assert clock.Clock().now_s() == counted_s
 
 
