@@ -5,7 +5,6 @@ import select
 import signal
 import time
 from collections.abc import Iterable
-from functools import partial
 from itertools import islice
 
 import msgspec
@@ -13,6 +12,7 @@ import zmq
 
 from nodeagent import control, framing
 from nodeagent.gauges import Gauge
+from nodeagent.ledger import Outcome
 from nodeagent.loading import Loaded
 from nodeagent.sockets import PATIENCE_MS, Listener, Sockets, leaves_host
 from nodeagent.station import Station
@@ -21,6 +21,10 @@ from nodeagent.wire import EVERYONE, NEVER, TICK, Envelope, seal, socket_bytes, 
 STEPS_BETWEEN_ORDERS = 16
 # Each frame may take PATIENCE_MS, and a whole batch must not look like an agent that is stuck.
 MAX_BATCH = 32
+
+
+class _Interrupt(BaseException):
+    """Not an `Exception`, which the station would take for a mistake of the protocol's."""
 
 
 class Agent:
@@ -56,16 +60,42 @@ class Agent:
 
     def run(self, dismissal_ms: int = 0) -> None:
         """Having reported, it waits up to `dismissal_ms` for leave to exit without closing its sockets one by one."""
-        station, sockets = self._station, self._sockets
+        try:
+            self._live()
+        except _Interrupt:
+            self._report(self._station.interrupt(), lost=True)
+            return
+        outcome = self._station.outcome
+        assert outcome
+        if self._far:
+            self._sockets.check_links()
+        self._report(outcome)
+        if dismissal_ms and self._life.end == NEVER and not self._far:
+            self._obey(dismissal_ms)
+            if self._dismissed:
+                return
+        self._sockets.close()
+        if outcome.ending == "crashed":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def interrupt(self, *_: object) -> None:
+        """A signal handler that has `run` report what there is so far. It never cuts into a report."""
+        if self._station.outcome is None:
+            raise _Interrupt
+
+    def _report(self, outcome: Outcome, lost: bool = False) -> None:
+        outcome.pid, outcome.late_s = os.getpid(), self._late_s
+        framing.write(self._reports, control.Ended(outcome, lost))
+
+    def _live(self) -> None:
+        station = self._station
         self._meet(0)
         framing.write(self._reports, control.Wired())
         while self._began_s is None:
             self._obey(PATIENCE_MS)
 
         wait = self._wait_for_timer if self._setup.tick_s else self._wait_for_promises
-        # pyzmq's own `send` adds a layer of Python for options that are not used here.
-        send = partial(zmq.backend.Socket.send, sockets.out)
-        show, counts = self._gauge.show, station.ledger.counts
+        send, show, counts = self._sockets.out.send, self._gauge.show, station.ledger.counts
         steps = 0
         while station.outcome is None:
             # Even while envelopes flow, an agent must find out that nobody is in charge any more.
@@ -79,18 +109,6 @@ class Agent:
                 if self._far:
                     counts.wire_bytes_between_hosts += self._bytes_to_other_hosts(envelope)
             show(station.now, counts)
-
-        if self._far:
-            sockets.check_links()
-        station.outcome.pid, station.outcome.late_s = os.getpid(), self._late_s
-        framing.write(self._reports, control.Ended(station.outcome))
-        if dismissal_ms and self._life.end == NEVER and not self._far:
-            self._obey(dismissal_ms)
-            if self._dismissed:
-                return
-        sockets.close()
-        if station.outcome.ending == "crashed":
-            os.kill(os.getpid(), signal.SIGKILL)
 
     def _bytes_to_other_hosts(self, envelope: Envelope) -> int:
         addressed = (peer for peer in self._far if envelope.to in (EVERYONE, peer.station))

@@ -23,6 +23,7 @@ from nodeagent.gauges import Gauge, shared_gauges
 from nodeagent.ledger import Ending, Outcome
 from nodeagent.loading import Loaded
 from nodeagent.plan import Plan
+from nodeagent.rehearsal import rehearse
 from nodeagent.sockets import LinkReset, Listener, leaves_host
 from nodeagent.wire import TICK
 
@@ -31,6 +32,9 @@ STOPPED_GRACE_S = 3.0
 STUCK_GRACE_S = 30.0
 # Closing ZeroMQ costs as much as ten wakes, and would slow the agents that are still running.
 DISMISSAL_MS = 500
+# How long agents have to report their history when the run is cut short. Any that miss it still keep their counts.
+INTERRUPT_GRACE_S = 0.5
+FORKS_AT_ONCE = 16
 
 
 @dataclass
@@ -52,6 +56,7 @@ class Brood:
         self._setup, self._selector, self._tell = launch.setup, selector, tell
         self._folder = folder
         self._loaded = Loaded(launch.setup)
+        rehearse(launch.setup, launch.plans, self._loaded)
         self._gauges = shared_gauges(len(launch.plans))
         self._waiting: dict[int, deque[Plan]] = defaultdict(deque)
         for plan in launch.plans:
@@ -68,6 +73,7 @@ class Brood:
         self._launched = 0
         self._unreported = len(launch.plans)
         self._checked_s = time.monotonic()
+        self._ends_s: float | None = None
 
     @property
     def forking(self) -> bool:
@@ -75,7 +81,7 @@ class Brood:
 
     @property
     def over(self) -> bool:
-        return not (self._children or self._unforked)
+        return not (self._children or self._unforked) or (self._ends_s is not None and time.monotonic() > self._ends_s)
 
     def listen(self) -> None:
         """Every address exists before the first fork, so no connection is ever refused and retried."""
@@ -101,24 +107,33 @@ class Brood:
         self._endpoints |= peers.endpoints
         self._awaits_peers = False
 
-    def fork_next(self) -> None:
-        node = self._unforked.popleft()
-        plan, gauge = self._waiting[node].popleft(), self._gauges.pop()
-        near, far = socket.socketpair()
-        with near, far:
-            if (pid := os.fork()) == 0:
-                self._become(plan, far.fileno(), gauge)
-            child = Child(plan, pid, framing.Reader(near.detach(), control.from_agent), gauge)
-        self._children[pid] = child
+    def fork_some(self) -> None:
+        """Forks follow one another with nothing between: each page written then would be one more copy of it."""
+        nodes = [self._unforked.popleft() for _ in range(min(FORKS_AT_ONCE, len(self._unforked)))]
+        with contextlib.ExitStack() as unused:
+            pairs = [tuple(map(unused.enter_context, socket.socketpair())) for _ in nodes]
+            lives = [(self._waiting[node].popleft(), self._gauges.pop()) for node in nodes]
+            pids: list[int] = []
+            try:
+                for index in range(len(nodes)):
+                    if (pid := os.fork()) == 0:
+                        self._become(*lives[index], pairs[index][1].fileno())
+                    pids.append(pid)
+            finally:
+                for pid, (plan, gauge), (near, _) in zip(pids, lives, pairs, strict=False):
+                    self._adopt(Child(plan, pid, framing.Reader(near.detach(), control.from_agent), gauge))
+
+    def _adopt(self, child: Child) -> None:
+        self._children[child.pid] = child
         self._selector.register(child.reader.fd, selectors.EVENT_READ, child)
         self._launched += 1
-        if not self._waiting[node]:
-            self._stop_listening(node)
+        if not self._waiting[child.plan.node]:
+            self._stop_listening(child.plan.node)
         self._pass_on_losses(child, self._lost)
         if self._go:
             self._order(child, self._go)
 
-    def _become(self, plan: Plan, fd: int, gauge: Gauge) -> NoReturn:
+    def _become(self, plan: Plan, gauge: Gauge, fd: int) -> NoReturn:
         status = 1
         try:
             listeners = self._listeners[plan.node]
@@ -126,9 +141,12 @@ class Brood:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             start = control.Start(self._setup, plan, self._endpoints)
             keys = self._border.keys if self._border else None
-            Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys).run(
-                DISMISSAL_MS
-            )
+            # Unlike Python's own, numpy's global generator would give every forked agent the same draws.
+            if generator := sys.modules.get("numpy.random"):
+                generator.seed()
+            agent = Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys)
+            signal.signal(signal.SIGINT, agent.interrupt)
+            agent.run(DISMISSAL_MS)
             status = 0
         except (EOFError, BrokenPipeError):
             # The fork server was killed, and perhaps its launcher too.
@@ -137,8 +155,10 @@ class Brood:
             cause = str(error) if isinstance(error, LinkReset) else traceback.format_exc().rstrip()
             framing.write(fd, control.Ended(_from_gauge(plan, os.getpid(), gauge, "failed", cause), lost=True))
         finally:
-            sys.stdout.flush()
-            os._exit(status)
+            try:
+                sys.stdout.flush()
+            finally:
+                os._exit(status)
 
     def go(self, order: control.Go) -> None:
         self._go = order
@@ -212,13 +232,20 @@ class Brood:
                 os.kill(child.pid, signal.SIGKILL)
         return control.Status(self._launched, tick)
 
-    def kill(self) -> None:
-        for pid in self._children:
-            os.kill(pid, signal.SIGKILL)
+    def interrupt(self) -> None:
+        """Ask the agents for what they have so far, and start no more."""
+        self._ends_s = time.monotonic() + (INTERRUPT_GRACE_S if self._go else 0)
+        self._unforked.clear()
+        self._waiting.clear()
+        for child in self._children.values() if self._go else ():
+            # One that has yet to show a beat has no handler, and nothing to report.
+            if child.gauge.beats[0]:
+                os.kill(child.pid, signal.SIGINT)
 
     def close(self) -> None:
         """End whatever is left, and report it as interrupted."""
-        self.kill()
+        for pid in self._children:
+            os.kill(pid, signal.SIGKILL)
         self._unforked.clear()
         for child in list(self._children.values()):
             self._bury(child, "interrupted")

@@ -69,7 +69,7 @@ class Lost(_Message):
 
 
 class Abort(_Message):
-    """To a fork server: kill the agents, and report what they had counted."""
+    """To a fork server: end the agents, and report what they had so far."""
 
 
 class Dismiss(_Message):
@@ -95,7 +95,7 @@ class Status(_Message):
 
 class Ended(_Message):
     outcome: Outcome
-    lost: bool = False  # The process died, and the fork server made this up from its last counts.
+    lost: bool = False  # The process ended without telling its neighbours.
 
 
 class Finished(_Message):

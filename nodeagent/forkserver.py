@@ -56,7 +56,7 @@ class Server:
             self._obey(order)
         brood = self._brood
         if brood and brood.forking:
-            brood.fork_next()
+            brood.fork_some()
         ready = self._selector.select(None if not brood else 0 if brood.forking else STATUS_EVERY_S)
         # Orders first: `tell` may read them too, and a second read would then block.
         for key, _ in sorted(ready, key=lambda event: event[0].data is not None):
@@ -83,7 +83,7 @@ class Server:
         elif isinstance(order, control.Lost):
             self._brood.lose(order.stations)
         else:
-            self.finish()
+            self._brood.interrupt()
 
     def finish(self, error: str | None = None) -> None:
         if self._brood:

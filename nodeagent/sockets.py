@@ -1,9 +1,11 @@
 """A node's two ZeroMQ sockets: one XPUB out, so that a broadcast is one send, and one SUB in."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from typing import NamedTuple
 
 import zmq
+from zmq import backend
 
 from nodeagent import curve, wire
 from nodeagent.control import Keys
@@ -28,6 +30,13 @@ class Listener(NamedTuple):
     fd: int = -1
 
 
+class _Socket(backend.Socket):
+    """pyzmq's compiled layer alone. The Python layer over it costs each forked agent 0.3 MB of copied pages."""
+
+    def poll(self, timeout_ms: int) -> bool:
+        return bool(backend.zmq_poll([(self, zmq.POLLIN)], timeout_ms))
+
+
 def leaves_host(endpoint: str) -> bool:
     return endpoint.startswith("tcp://")
 
@@ -38,35 +47,35 @@ class Sockets:
     def __init__(
         self, station: int, listeners: Iterable[Listener], neighbours: Iterable[str], keys: Keys | None = None
     ) -> None:
-        self._context = zmq.Context()
+        self._context = backend.Context()
         self._context.set(zmq.MAX_SOCKETS, 8)
-        self.out, self.inbox = self._context.socket(zmq.XPUB), self._context.socket(zmq.SUB)
+        self.out, self.inbox = _Socket(self._context, zmq.XPUB), _Socket(self._context, zmq.SUB)
         self._subscribed: set[bytes] = set()
         for socket in self.out, self.inbox:
             # Sending has no high-water mark, so nothing is dropped. A working neighbour never reaches the one for
             # receiving, since the virtual clock keeps it within one wake, and a flooding one is made to wait.
-            socket.setsockopt(zmq.SNDHWM, 0)
-            socket.setsockopt(zmq.RCVHWM, SLOTS_PER_PORT)
-            socket.setsockopt(zmq.RCVTIMEO, PATIENCE_MS)
-            socket.setsockopt(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
+            socket.set(zmq.SNDHWM, 0)
+            socket.set(zmq.RCVHWM, SLOTS_PER_PORT)
+            socket.set(zmq.RCVTIMEO, PATIENCE_MS)
+            socket.set(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
             # This holds for links that the far end closes. `close` sets its own.
-            socket.setsockopt(zmq.LINGER, 0)
-            socket.setsockopt(zmq.HANDSHAKE_IVL, HANDSHAKE_MS)
-        self.inbox.setsockopt(zmq.RECONNECT_IVL, 10)
-        self.inbox.setsockopt(zmq.RECONNECT_IVL_MAX, PATIENCE_MS)
+            socket.set(zmq.LINGER, 0)
+            socket.set(zmq.HANDSHAKE_IVL, HANDSHAKE_MS)
+        self.inbox.set(zmq.RECONNECT_IVL, 10)
+        self.inbox.set(zmq.RECONNECT_IVL_MAX, PATIENCE_MS)
         # In this order, so that a neighbour that has seen our own topic is sending us its broadcasts too.
-        self.inbox.setsockopt(zmq.SUBSCRIBE, wire.topic(wire.EVERYONE))
-        self.inbox.setsockopt(zmq.SUBSCRIBE, wire.topic(station))
+        self.inbox.set(zmq.SUBSCRIBE, wire.topic(wire.EVERYONE))
+        self.inbox.set(zmq.SUBSCRIBE, wire.topic(station))
         # ZeroMQ copies a socket's options at each bind and connect, so the plain endpoints go first.
         for listener in sorted(listeners, key=lambda listener: leaves_host(listener.endpoint)):
             if keys and leaves_host(listener.endpoint):
                 curve.demand(self.out, keys)
-            self.out.setsockopt(zmq.USE_FD, listener.fd)
+            self.out.set(zmq.USE_FD, listener.fd)
             self.out.bind(listener.endpoint)
         for endpoint in sorted(neighbours, key=leaves_host):
             if keys and leaves_host(endpoint):
                 curve.present(self.inbox, keys)
-                self.inbox.setsockopt(zmq.IPV6, "[" in endpoint)
+                self.inbox.set(zmq.IPV6, "[" in endpoint)
             self.inbox.connect(endpoint)
 
     def has_subscribed(self, station: int) -> bool:
@@ -95,7 +104,9 @@ class Sockets:
         """Return once all that was sent has left this process."""
         # libzmq 4.3 waits for ever on a link that its far end closes just as we do, if a frame is still queued on it.
         # The inbox is gone only once ZeroMQ's thread has caught up, and by then that thread has emptied the queues.
-        with self.inbox.get_monitor_socket(zmq.EVENT_MONITOR_STOPPED) as gone:
+        self.inbox.monitor("inproc://gone", zmq.EVENT_MONITOR_STOPPED)
+        with closing(_Socket(self._context, zmq.PAIR)) as gone:
+            gone.connect("inproc://gone")
             self.inbox.close()
             gone.recv()
         self.out.close(linger=-1)

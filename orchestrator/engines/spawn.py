@@ -15,6 +15,8 @@ def start_interpreter(module: str) -> tuple[socket.socket, "subprocess.Popen[byt
     near, far = socket.socketpair()
     home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))  # noqa: PTH120
     threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+    # glibc would give ZeroMQ's thread a heap of its own, in every agent.
+    heaps = {"MALLOC_ARENA_MAX": "1"}
     boot = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main()"
     with far:
         # In a session of its own, Ctrl-C reaches only the launcher, which then ends the run in order.
@@ -22,7 +24,7 @@ def start_interpreter(module: str) -> tuple[socket.socket, "subprocess.Popen[byt
             [sys.executable, "-P", "-c", boot, home],
             stdin=far.fileno(),
             stdout=2,
-            env=os.environ | threads,
+            env=os.environ | threads | heaps,
             start_new_session=True,
         )
 

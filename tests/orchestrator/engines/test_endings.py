@@ -1,6 +1,7 @@
 """However a run ends, it names what went wrong and leaves nothing behind."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
@@ -10,12 +11,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 from nodeagent import Protocol
 from orchestrator import Scenario, ScenarioError, run, run_async
 from orchestrator.engines.capacity import Machine, check_fits
+from orchestrator.running import Interrupted
 
 # Each node prints its pid once it runs, and then goes on until some port goes down.
 ANNOUNCING = """
@@ -57,20 +60,23 @@ def running(tmp_path, short_tmp):
         stderr=subprocess.PIPE,
         text=True,
     ) as launcher:
-        agents = [psutil.Process(int(launcher.stderr.readline())) for _ in range(NODES)]
-        assert any(short_tmp.iterdir())
-        yield launcher, agents, agents[0].parent()
-        launcher.kill()
+        try:
+            agents = [psutil.Process(int(launcher.stderr.readline())) for _ in range(NODES)]
+            assert any(short_tmp.iterdir())
+            yield launcher, agents, agents[0].parent()
+        finally:
+            launcher.kill()
 
 
 def assert_all_gone(launcher, processes, folder):
     """Every process of the run holds the launcher's standard error, which therefore ends with the last of them."""
     output = launcher.communicate(timeout=60)
     for process in processes:
-        try:
-            process.wait(2)
-        except psutil.TimeoutExpired:
-            assert process.status() == psutil.STATUS_ZOMBIE
+        # An orphan may stay a zombie, if nothing reaps it.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                with contextlib.suppress(psutil.TimeoutExpired):
+                    process.wait(0.1)
     assert not any(folder.iterdir())
     return output
 
@@ -83,6 +89,25 @@ def test_a_signal_to_the_launcher_leaves_nothing(running, short_tmp, sent):
     if sent != signal.SIGKILL:
         assert launcher.returncode == 130
         assert all(node["outcome"] == "interrupted" and node["transmissions"] for node in json.loads(out)["nodes"])
+
+
+@pytest.mark.parametrize("engine", ["simulator", "processes"])
+def test_an_interrupted_run_keeps_its_history_and_trace(engine, tmp_path, monkeypatch):
+    # However slow the machine, the agents get the time to report.
+    (tmp_path / "sitecustomize.py").write_text("import nodeagent.brood\nnodeagent.brood.INTERRUPT_GRACE_S = 500\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    def watch(progress):
+        if progress.tick > 50:
+            raise KeyboardInterrupt
+
+    trace = tmp_path / "trace.jsonl"
+    with pytest.raises(Interrupted) as stop:
+        run(Scenario("bas", nodes=4, topology="complete", min_ticks=10**7, engine=engine, trace=trace), watch)
+    result = stop.value.result
+    assert [node.outcome for node in result.nodes] == ["interrupted"] * 4
+    assert [history.estimate[-1][1] for history in result.history] == [4] * 4
+    assert len(trace.read_text().splitlines()) >= 40 * 12
 
 
 def test_killing_both_launcher_and_fork_server_leaves_nothing(running, short_tmp):
@@ -195,6 +220,14 @@ def test_a_long_tmpdir_works(gossiplab, tmp_path):
 def test_a_low_soft_descriptor_limit_is_raised():
     script = 'ulimit -Sn 40; exec "$0" -m orchestrator run ems --nodes 50 --topology star'
     assert subprocess.run(["sh", "-c", script, sys.executable], capture_output=True).returncode == 0
+
+
+def test_forked_agents_do_not_share_numpys_global_draws():
+    class Draws(Brief):
+        def result(self):
+            return {"drawn": np.random.rand()}
+
+    assert len({node.result["drawn"] for node in run(Scenario(Draws, nodes=4)).nodes}) == 4
 
 
 def test_a_fork_that_fails_halfway_cleans_up(gossiplab, tmp_path, short_tmp):
