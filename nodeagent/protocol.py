@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import index
 from typing import Any, ClassVar
 
 import msgspec
@@ -69,7 +70,7 @@ class Protocol:
 
     def send(self, message: Any, port: int | None = None) -> None:
         """Transmit to one port or, by default, broadcast. Outside `wake`, the message leaves at the next wake."""
-        self.outbox.append((port, self.encode(message)))
+        self.outbox.append((None if port is None else index(port), self.encode(message)))
 
     def stop(self, goodbye: Any = None) -> None:
         """End this node, as soon as `may_stop` allows. What it has sent still leaves, and no event follows.

@@ -3,6 +3,11 @@
 It uses 64-bit integer arithmetic only, so every CPU, numpy version and firmware port draws the same values.
 """
 
+from collections.abc import Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
 MASK = (1 << 64) - 1
 GAMMA = 0x9E3779B97F4A7C15
 
@@ -43,6 +48,10 @@ class Random:
     def below(self, bound: int) -> int:
         """An integer from 0 to `bound` − 1."""
         return self.word() * bound >> 64
+
+    def choice(self, items: Sequence[Item]) -> Item:
+        """One of the items, such as a port."""
+        return items[self.below(len(items))]
 
     def uniform(self) -> float:
         """A multiple of 2⁻⁵³ in [0, 1)."""

@@ -28,7 +28,7 @@ class Transmitter:
     def send(self, port: int | None, payload: bytes | None, now: int, promise: int, flags: int) -> None:
         """To one port or to all. With no payload, the envelope carries only its promise and flags."""
         ledger, ports, alive = self._ledger, self._ports, self._alive
-        if port is not None and not (isinstance(port, int) and 0 <= port < ports):
+        if port is not None and not 0 <= port < ports:
             raise ValueError(f"send() got port {port!r}, but this node's ports are {list(range(ports))}")
         serial, check = self._serial, 0
         if payload is not None:
