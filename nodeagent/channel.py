@@ -24,7 +24,7 @@ class Channel:
 
     def __init__(self, seed: int, faults: LinkFaults, outages: tuple[Outage, ...], mtu_bytes: int | None) -> None:
         self._seed = seed
-        self._outages = outages
+        self._outages = list(reversed(outages))  # Those that are not yet over, last first.
         self._mtu_bytes = mtu_bytes
         self._delay = faults.delay
         self._loss = _threshold(faults.loss)
@@ -49,9 +49,11 @@ class Channel:
 
     def carry(self, serial: int, copy: int, sent: int, arrival: int, payload: bytes) -> tuple[bytes, str | None, int]:
         """The bytes that arrive, or why none do, and how many frames the receiver hears. Call it in sending order."""
-        for outage in self._outages:
-            if outage.start <= arrival and sent < outage.end + NOTICE:
-                return payload, outage.reason, 0
+        outages = self._outages
+        while outages and outages[-1].end + NOTICE <= sent:
+            outages.pop()
+        if outages and outages[-1].start <= arrival:
+            return payload, outages[-1].reason, 0
         seed, first = self._seed, serial * _SERIAL + copy * _COPY
         heard = frames = frame_count(len(payload), self._mtu_bytes)
         fate = None
