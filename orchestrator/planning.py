@@ -1,8 +1,10 @@
 """From a scenario to one plan for each life of each node. All bad input is refused here, before anything starts."""
 
+import os
 import shlex
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
@@ -99,9 +101,12 @@ def _patience(task: Task, reach: Reach, links: LinkTable, schedule: Schedule) ->
     slowdown = 1.0
     for faults, ends in links.kinds(reach.network).items():
         if (chance := delivery_chance(faults, frames)) < HOPELESS_CHANCE:
+            way_out = "--cut dead links"
+            if delivery_chance(faults, 1) >= HOPELESS_CHANCE:
+                way_out = f"raise --mtu, since a payload takes {frames:,} frames"
             task.notices.append(
                 f"the link from {' to '.join(reach.network.names[end] for end in ends)} delivers under one payload in "
-                f"{1 / HOPELESS_CHANCE:,.0f}, so the run gives up early: set --max-ticks to wait, or --cut dead links"
+                f"{1 / HOPELESS_CHANCE:,.0f}, so the run gives up early: set --max-ticks to wait, or {way_out}"
             )
             return HOPELESS_TICKS
         longest_burst = 1 / faults.burst_end if faults.burst_start else 0
@@ -116,5 +121,7 @@ def _program(name: str, command: str, network: Network) -> tuple[int, tuple[str,
     except ValueError as error:
         raise spec.error(f"{str(error).lower()}: quote the command as a shell would") from None
     if not (words and shutil.which(words[0])):
+        if words and Path(words[0]).is_file() and not os.access(words[0], os.X_OK):
+            raise spec.error("the file is not executable: chmod +x it, or name its interpreter first")
         raise spec.error("there is no such program: give its path, such as ./node")
     return spec.node(name), words

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta
 
-from orchestrator.validation import ScenarioError, check_keys, convert
+from orchestrator.validation import ScenarioError, UnusedOption, check_keys, convert
 
 MAX_TICKS = 100_000_000
 
@@ -128,7 +128,7 @@ class Scenario:
         if self.clock == "real" and self.engine == "simulator":
             raise ScenarioError("the simulator has no real clock: use --engine processes, or drop --clock real")
         if self.tick_ms and self.clock != "real":
-            raise ScenarioError("--tick-ms has no effect on the virtual clock: add --clock real")
+            raise UnusedOption.of("tick_ms", "--tick-ms has no effect on the virtual clock: add --clock real")
 
     @property
     def changes_network(self) -> bool:
