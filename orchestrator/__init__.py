@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from orchestrator.centralized import centralized_sps as centralized_sps
     from orchestrator.lineup import load_scenario as load_scenario
     from orchestrator.lineup import load_scenarios as load_scenarios
     from orchestrator.result import Result as Result
@@ -22,6 +23,7 @@ _HOMES = {
     "Scenario": "scenario",
     "ScenarioError": "validation",
     "Sweep": "studies.sweep_summary",
+    "centralized_sps": "centralized",
     "load": "saving",
     "load_scenario": "lineup",
     "load_scenarios": "lineup",
