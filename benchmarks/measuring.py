@@ -55,7 +55,8 @@ def measure(command: Sequence[object], timeout_s: float, sample_from: int | None
         tempfile.TemporaryFile("w+") as stdout,
         tempfile.TemporaryFile("w+", errors="replace") as stderr,
     ):
-        environment = os.environ | ONE_THREAD | {"TMPDIR": scratch}
+        # The peers' bytecode is cached when they are installed, and an editable install's only once it has run.
+        environment = os.environ | ONE_THREAD | {"TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": ""}
         began_s = time.perf_counter()
         child = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=environment)
 
