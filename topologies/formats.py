@@ -20,6 +20,8 @@ OTHER_FORMATS = {
     "DIMACS": r"^p (edge|col|sp) \d+ \d+",
     "a bipartite list whose two sides share their numbers": r"^% bip\b",
 }
+# So would these, which nothing in their text gives away.
+OTHER_SUFFIXES = {".tgf": "Trivial Graph Format", ".sif": "Cytoscape SIF"}
 
 
 def read_topology(path: FilePath) -> Network:
@@ -39,7 +41,7 @@ def read_topology(path: FilePath) -> Network:
     head = text[:100_000]
     if suffix == ".gml" or GRAPH_START.search(head):
         return parse_gml(text, source)
-    for name, pattern in OTHER_FORMATS.items():
-        if re.search(pattern, head, re.IGNORECASE | re.MULTILINE):
-            raise InputError(f"{source} is {name}: convert it to GraphML, GML, node-link JSON or a plain edge list")
+    others = (name for name, pattern in OTHER_FORMATS.items() if re.search(pattern, head, re.IGNORECASE | re.MULTILINE))
+    if name := next(others, OTHER_SUFFIXES.get(suffix)):
+        raise InputError(f"{source} is {name}: convert it to GraphML, GML, node-link JSON or a plain edge list")
     return parse_edge_list(text, source)

@@ -130,3 +130,10 @@ def test_loss_by_direction(content, save):
 def test_what_would_give_a_wrong_network_is_refused(content, message, save):
     with pytest.raises(InputError, match=message):
         read_topology(save(content))
+
+
+@pytest.mark.parametrize(("name", "content"), [("net.tgf", "1 a\n2 b\n#\n1 2\n"), ("net.SIF", "a pp b\nb pp c\n")])
+def test_formats_that_only_their_suffix_gives_away_are_refused(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match="convert it"):
+        read_topology(tmp_path / name)
