@@ -23,9 +23,12 @@ def result_of(job: Job, gathered: Gathered) -> Result:
     scenario, network, task, names = job.scenario, job.network, job.task, job.network.names
     lives = [[_outcome(life, gathered) for life in own] or [_NEVER_RAN] for own in job.timeline.lives]
     members = _components(job, lives)
+    course: Iterable[tracking.Moment] = tracking.components_over_time(job.timeline)
+    if scenario.track is not None:
+        course = list(course)
     histories = [
         History(_estimates(own), sizes, _traffic(own))
-        for own, sizes in zip(lives, tracking.true_sizes(job.timeline), strict=True)
+        for own, sizes in zip(lives, tracking.true_sizes(len(names), course), strict=True)
     ]
     nodes = [_node(job, *each) for each in zip(names, lives, members, histories, strict=True)]
     counts = _sum(outcome.counts for own in lives for outcome in own)
@@ -51,7 +54,7 @@ def result_of(job: Job, gathered: Gathered) -> Result:
         schedule=job.setup.schedule,
         min_ticks=job.setup.min_ticks,
         max_ticks=job.setup.max_ticks,
-        changes=None if scenario.track is None else tracking.changes(job.timeline, histories, task.follows),
+        changes=None if scenario.track is None else tracking.changes(course, histories, task.follows),
         extras=task.extras(nodes),
         history=histories,
         scenario=scenario,

@@ -1,7 +1,7 @@
 """The true size over time, and how long the nodes took to follow each change in it."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from math import inf
 from operator import itemgetter
@@ -10,18 +10,20 @@ from nodeagent.wire import TICK
 from orchestrator.result import Change, History, Series
 from orchestrator.timeline import Timeline
 
+Moment = tuple[int, list[list[int]]]
 
-def _components_over_time(timeline: Timeline) -> Iterator[tuple[int, list[list[int]]]]:
+
+def components_over_time(timeline: Timeline) -> Iterator[Moment]:
     """At the start, and at each tick with a planned fault: the components of the nodes that are alive."""
     for tick in sorted({0, *(fault.tick for fault in timeline.faults)}):
         components = timeline.network_at(tick * TICK).components
         yield tick, [component for component in components if timeline.is_alive(component[0], tick * TICK)]
 
 
-def true_sizes(timeline: Timeline) -> list[Series]:
+def true_sizes(nodes: int, course: Iterable[Moment]) -> list[Series]:
     """The size of each node's component, from each tick at which it changes."""
-    series: list[Series] = [[] for _ in timeline.lives]
-    for tick, components in _components_over_time(timeline):
+    series: list[Series] = [[] for _ in range(nodes)]
+    for tick, components in course:
         sizes = {node: len(component) for component in components for node in component}
         for node, own in enumerate(series):
             if not own or own[-1][1] != sizes.get(node):
@@ -29,8 +31,8 @@ def true_sizes(timeline: Timeline) -> list[Series]:
     return series
 
 
-def changes(timeline: Timeline, histories: list[History], follows: Callable[[float, int], bool]) -> list[Change]:
-    moments = [(tick, set(map(tuple, components))) for tick, components in _components_over_time(timeline)]
+def changes(course: Iterable[Moment], histories: list[History], follows: Callable[[float, int], bool]) -> list[Change]:
+    moments = [(tick, set(map(tuple, components))) for tick, components in course]
 
     def delay(place: int, component: tuple[int, ...]) -> float:
         """Looks just before each later fault, since even one that changes no size starts the estimates again."""
