@@ -21,6 +21,8 @@ from nodeagent.wire import EVERYONE, NEVER, TICK, Envelope, seal, socket_bytes, 
 STEPS_BETWEEN_ORDERS = 16
 # Each frame may take PATIENCE_MS, and a whole batch must not look like an agent that is stuck.
 MAX_BATCH = 32
+# An agent that waits only for an order wakes this often, to show that it is not stuck.
+IDLE_BEAT_MS = 10_000
 
 
 class _Interrupt(BaseException):
@@ -92,7 +94,7 @@ class Agent:
         self._meet(0)
         framing.write(self._reports, control.Wired())
         while self._began_s is None:
-            self._obey(PATIENCE_MS)
+            self._obey(IDLE_BEAT_MS)
 
         wait = self._wait_for_timer if self._setup.tick_s else self._wait_for_promises
         send, show, counts = self._sockets.out.send, self._gauge.show, station.ledger.counts

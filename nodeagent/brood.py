@@ -24,7 +24,7 @@ from nodeagent.ledger import Ending, Outcome
 from nodeagent.loading import Loaded
 from nodeagent.plan import Plan
 from nodeagent.rehearsal import rehearse
-from nodeagent.sockets import LinkReset, Listener, leaves_host
+from nodeagent.sockets import LinkReset, Listener, leaves_host, listen
 from nodeagent.wire import TICK
 
 # How long an agent may be stopped by a signal, or stuck in one event, before it is killed for the others' sake.
@@ -32,6 +32,7 @@ STOPPED_GRACE_S = 3.0
 STUCK_GRACE_S = 30.0
 # Closing ZeroMQ costs as much as ten wakes, and would slow the agents that are still running.
 DISMISSAL_MS = 500
+DISMISSAL_MS_A_NODE = 10
 # How long agents have to report their history when the run is cut short. Any that miss it still keep their counts.
 INTERRUPT_GRACE_S = 0.5
 FORKS_AT_ONCE = 16
@@ -61,7 +62,7 @@ class Brood:
         self._waiting: dict[int, deque[Plan]] = defaultdict(deque)
         for plan in launch.plans:
             self._waiting[plan.node].append(plan)
-        self._unforked = deque(self._waiting)
+        self._unforked = deque(_breadth_first({node: plans[0] for node, plans in self._waiting.items()}))
         self._unwired = {plans[0].life.station for plans in self._waiting.values()}
         self._children: dict[int, Child] = {}
         self._endpoints = {node: f"ipc://{folder}/{node}" for node in self._waiting}
@@ -86,7 +87,7 @@ class Brood:
     def listen(self) -> None:
         """Every address exists before the first fork, so no connection is ever refused and retried."""
         for node, endpoint in self._endpoints.items():
-            self._listeners[node] = [_listen(socket.AF_UNIX, endpoint.removeprefix("ipc://"))]
+            self._listeners[node] = [listen(socket.AF_UNIX, endpoint.removeprefix("ipc://"))]
         if self._border:
             self._listen_to_other_hosts(self._border.address)
         # Agents then never write to the pages of what they inherit just by collecting garbage.
@@ -99,7 +100,7 @@ class Brood:
         endpoints = {}
         for node, plans in self._waiting.items():
             if any(port.node not in self._waiting for port in plans[0].ports):
-                self._listeners[node].append(_listen(family, address))
+                self._listeners[node].append(listen(family, address))
                 endpoints[node] = self._listeners[node][-1].endpoint
         self._tell(control.Listening(endpoints))
 
@@ -146,7 +147,7 @@ class Brood:
                 generator.seed()
             agent = Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys)
             signal.signal(signal.SIGINT, agent.interrupt)
-            agent.run(DISMISSAL_MS)
+            agent.run(DISMISSAL_MS + DISMISSAL_MS_A_NODE * len(self._waiting))
             status = 0
         except (EOFError, BrokenPipeError):
             # The fork server was killed, and perhaps its launcher too.
@@ -261,15 +262,16 @@ class Brood:
             os.close(listener.fd)
 
 
-def _listen(family: socket.AddressFamily, address: Any) -> Listener:
-    with socket.socket(family) as listener:
-        listener.bind(address)
-        listener.listen(socket.SOMAXCONN)
-        listener.setblocking(False)
-        if family == socket.AF_UNIX:
-            return Listener(f"ipc://{address}", listener.detach())
-        host, port = listener.getsockname()[:2]
-        return Listener(f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}", listener.detach())
+def _breadth_first(plans: dict[int, Plan]) -> list[int]:
+    """An order to fork in. An agent can sleep through the rest of the launch only once its neighbours are up."""
+    order: list[int] = []
+    unseen = dict(plans)
+    while unseen:
+        reached = [unseen.pop(next(iter(unseen)))]
+        for plan in reached:
+            reached += [unseen.pop(port.node) for port in plan.ports if port.node in unseen]
+        order += [plan.node for plan in reached]
+    return order
 
 
 def _from_gauge(plan: Plan, pid: int, gauge: Gauge, ending: Ending, error: str | None) -> Outcome:

@@ -1,8 +1,9 @@
 """A node's two ZeroMQ sockets: one XPUB out, so that a broadcast is one send, and one SUB in."""
 
+import socket
 from collections.abc import Iterable
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import zmq
 from zmq import backend
@@ -30,6 +31,17 @@ class Listener(NamedTuple):
     fd: int = -1
 
 
+def listen(family: socket.AddressFamily, address: Any) -> Listener:
+    with socket.socket(family) as listener:
+        listener.bind(address)
+        listener.listen(socket.SOMAXCONN)
+        listener.setblocking(False)
+        if family == socket.AF_UNIX:
+            return Listener(f"ipc://{address}", listener.detach())
+        host, port = listener.getsockname()[:2]
+        return Listener(f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}", listener.detach())
+
+
 class _Socket(backend.Socket):
     """pyzmq's compiled layer alone. The Python layer over it costs each forked agent 0.3 MB of copied pages."""
 
@@ -51,16 +63,16 @@ class Sockets:
         self._context.set(zmq.MAX_SOCKETS, 8)
         self.out, self.inbox = _Socket(self._context, zmq.XPUB), _Socket(self._context, zmq.SUB)
         self._subscribed: set[bytes] = set()
-        for socket in self.out, self.inbox:
+        for each in self.out, self.inbox:
             # Sending has no high-water mark, so nothing is dropped. A working neighbour never reaches the one for
             # receiving, since the virtual clock keeps it within one wake, and a flooding one is made to wait.
-            socket.set(zmq.SNDHWM, 0)
-            socket.set(zmq.RCVHWM, SLOTS_PER_PORT)
-            socket.set(zmq.RCVTIMEO, PATIENCE_MS)
-            socket.set(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
+            each.set(zmq.SNDHWM, 0)
+            each.set(zmq.RCVHWM, SLOTS_PER_PORT)
+            each.set(zmq.RCVTIMEO, PATIENCE_MS)
+            each.set(zmq.MAXMSGSIZE, MAX_FRAME_BYTES)
             # This holds for links that the far end closes. `close` sets its own.
-            socket.set(zmq.LINGER, 0)
-            socket.set(zmq.HANDSHAKE_IVL, HANDSHAKE_MS)
+            each.set(zmq.LINGER, 0)
+            each.set(zmq.HANDSHAKE_IVL, HANDSHAKE_MS)
         self.inbox.set(zmq.RECONNECT_IVL, 10)
         self.inbox.set(zmq.RECONNECT_IVL_MAX, PATIENCE_MS)
         # In this order, so that a neighbour that has seen our own topic is sending us its broadcasts too.
