@@ -142,8 +142,6 @@ def _job(
     while True:
         try:
             kept = {**chosen, **dict.fromkeys(dropped)}
-            if kept.get("tick_ms", base.tick_ms) and kept.get("clock", base.clock) != "real":
-                raise UnusedOption.of("tick_ms", "--tick-ms has no effect unless a setting has --clock real: drop it")
             scenario = _with_options(base, kept)
             network = network_of(scenario)
             scenario = _with_params(_own_data(scenario, protocols), kept)

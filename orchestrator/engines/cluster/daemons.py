@@ -1,7 +1,10 @@
-"""Dask's scheduler and worker, without the HTTP server and the scratch folder that each would have."""
+"""Dask's scheduler and worker, without the HTTP server, the scratch folder and the logs that each would have."""
 
+import contextlib
+import logging
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import dask.config
@@ -12,6 +15,21 @@ _SETTINGS = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
 }
+
+
+@contextlib.contextmanager
+def quiet_dask() -> Iterator[None]:
+    """A lost host gets one line from us, in place of Dask's tracebacks."""
+    # Dask gives each of these a level of its own.
+    names = "distributed", "distributed.client", "distributed.gc", "tornado", "tornado.application"
+    loggers = {logger: logger.level for logger in map(logging.getLogger, names)}
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL + 1)
+        yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)
 
 
 class _Bare:

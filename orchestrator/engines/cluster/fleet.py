@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from nodeagent import control
 from orchestrator.engines.base import EngineError
 from orchestrator.engines.cluster import INSTALL, relay
+from orchestrator.engines.cluster.daemons import quiet_dask
 from orchestrator.engines.cluster.existing import existing
 from orchestrator.engines.cluster.hosts import Host, Site
 from orchestrator.engines.cluster.software import RUN_PACKAGES, SWEEP_PACKAGES, check_alike, installed
@@ -97,7 +98,9 @@ class Fleet:
             await asyncio.wait([serving])
 
         asyncio.set_event_loop(self._loop)
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        # A caller who passes a client uses Dask too, and keeps its logs.
+        quiet = quiet_dask() if isinstance(self._scenario.scheduler, str | None) else contextlib.nullcontext()
+        with quiet, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             try:
                 runner.run(until_stopped())
             except Exception as error:

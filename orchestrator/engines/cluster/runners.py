@@ -66,7 +66,7 @@ def main() -> None:
 
     def listen() -> None:
         """The worker's end, however it comes, ends this process in mid-call."""
-        with contextlib.suppress(EOFError):
+        with contextlib.suppress(EOFError, ConnectionError):
             while True:
                 calls.put(channel.next())
         os.killpg(0, signal.SIGKILL)
@@ -79,4 +79,5 @@ def main() -> None:
             error.add_note(f"On the host:\n{traceback.format_exc()}")
             answer = cloudpickle.dumps((None, error))
         sys.stdout.flush()
-        framing.write(channel.fd, answer)
+        with contextlib.suppress(ConnectionError):  # The worker has gone, and `listen` is about to find that.
+            framing.write(channel.fd, answer)

@@ -4,14 +4,13 @@
 import asyncio
 import contextlib
 import ipaddress
-import logging
 import os
 import shlex
 import shutil
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 from subprocess import PIPE
 
@@ -156,21 +155,6 @@ def _addresses(names: tuple[str, ...], reached: list[str]) -> list[tuple[str, st
     return pairs
 
 
-@contextlib.contextmanager
-def _own_dask() -> Iterator[None]:
-    """A lost host gets one line from us, in place of Dask's tracebacks."""
-    loggers = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado"))}
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.CRITICAL + 1)
-        # Otherwise each `Client.run` costs a TLS handshake.
-        with dask.config.set({"distributed.scheduler.reuse-broadcast-comm": True}):
-            yield
-    finally:
-        for logger, level in loggers.items():
-            logger.setLevel(level)
-
-
 @contextlib.asynccontextmanager
 async def over_ssh(scenario: Scenario) -> AsyncIterator[Site]:
     if not shutil.which("ssh"):
@@ -183,7 +167,8 @@ async def over_ssh(scenario: Scenario) -> AsyncIterator[Site]:
         await asyncio.gather(*(login.close(0 if login.name in lost else SILENCE_S / 2) for login in logins))
 
     async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(_own_dask())
+        # Otherwise each `Client.run` costs a TLS handshake.
+        stack.enter_context(dask.config.set({"distributed.scheduler.reuse-broadcast-comm": True}))
         stack.push_async_callback(log_out)
         for name in scenario.hosts:
             logins.append(await _log_in(name, scenario))

@@ -4,7 +4,6 @@ It prints a `Greeting`, and reads an `Invitation`. So the key is never in a comm
 """
 
 import asyncio
-import logging
 import os
 import signal
 import sys
@@ -14,7 +13,7 @@ from dask.system import CPU_COUNT
 from distributed.comm.addressing import unparse_host_port
 
 from orchestrator.engines.cluster import relay
-from orchestrator.engines.cluster.daemons import Worker
+from orchestrator.engines.cluster.daemons import Worker, quiet_dask
 from orchestrator.engines.cluster.software import installed
 from orchestrator.engines.cluster.timing import LEASE_S, Silence
 from orchestrator.engines.cluster.tls import SharedKey
@@ -72,12 +71,11 @@ async def _serve() -> None:
 
 
 def main() -> None:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
-    logging.getLogger("tornado").setLevel(logging.CRITICAL + 1)
     greeting = Greeting(installed(), os.environ["SSH_CONNECTION"].split()[2])
     os.write(1, b"\n" + MARK + msgspec.json.encode(greeting) + b"\n")
     os.dup2(2, 1)
-    asyncio.run(_serve())
+    with quiet_dask():
+        asyncio.run(_serve())
 
 
 if __name__ == "__main__":

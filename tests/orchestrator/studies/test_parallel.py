@@ -33,13 +33,15 @@ def test_a_closure_runs_in_other_processes_and_its_errors_come_back():
     assert not any(map(psutil.pid_exists, pids))
 
 
-def test_no_worker_outlives_a_shared_pool_that_is_left_with_calls_outstanding():
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_shared_pool_ends_cleanly_with_calls_outstanding(caplog):
     with local_pool(1) as (executor, _):
         pid = executor.submit(os.getpid).result()
         # Far more calls than the pool takes in at once.
         with pytest.raises(ValueError, match="non-negative"):
             map_ordered(time.sleep, [-1] + [30] * 50, pool=(executor, 20))
     assert not psutil.pid_exists(pid)
+    assert "InvalidStateError" not in caplog.text
 
 
 def test_quick_items_travel_in_chunks():

@@ -241,7 +241,9 @@ def test_a_scheduler_beyond_loopback_needs_tls(lan, address, message):
     assert message in finish(lan.start("run", "bas", "--scheduler", address, hosts=""), 2)[1]
 
 
-def test_insecure_accepts_a_plain_scheduler_on_another_machine(lan):
+@pytest.fixture
+def plain_dask(lan):
+    """The process that is a scheduler and a worker on host a, and the options that use it."""
     host = lan.hosts[0]
     script = (
         "import distributed as d, sys\n"
@@ -250,6 +252,21 @@ def test_insecure_accepts_a_plain_scheduler_on_another_machine(lan):
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([*host.enter, sys.executable, "-c", script], **pipes) as dask:
-        arguments = "--scheduler", dask.stdout.readline().strip(), "--insecure", "--json", *options(RING)
-        [result], _ = finish(lan.start("run", "bas", *arguments, hosts=""))
-    assert {(node["host"], node["result"]["size"]) for node in result["nodes"]} == {(host.address, 9)}
+        yield dask, ("--scheduler", dask.stdout.readline().strip(), "--insecure", "--json", *options(RING))
+
+
+def test_insecure_accepts_a_plain_scheduler_on_another_machine(lan, plain_dask):
+    [result], _ = finish(lan.start("run", "bas", *plain_dask[1], hosts=""))
+    assert {(node["host"], node["result"]["size"]) for node in result["nodes"]} == {(lan.hosts[0].address, 9)}
+
+
+def test_a_sweep_whose_scheduler_dies_keeps_its_runs_and_shows_no_traceback(lan, plain_dask):
+    dask, arguments = plain_dask
+    process = lan.start("sweep", "bas", "--seeds=100000", *arguments, hosts="")
+    assert process.stdout.readline()
+    dask.kill()
+    _, err = process.communicate()
+    assert process.returncode == 1
+    assert "host 10.77.0.2 was lost" in err
+    assert "start the same sweep again to resume" in err
+    assert "Traceback" not in err
