@@ -56,7 +56,7 @@ class Agent:
         self._frames: list[bytes] = []
         self._answers = loaded.kind.answers
         self._late_s = 0.0
-        self._dismissed = False
+        self._dismissed = self._interrupted = False
         self._poller = select.poll()
         self._poller.register(orders.fd, select.POLLIN)
 
@@ -82,7 +82,8 @@ class Agent:
 
     def interrupt(self, *_: object) -> None:
         """A signal handler that has `run` report what there is so far. It never cuts into a report."""
-        if self._station.outcome is None:
+        if self._station.outcome is None and not self._interrupted:
+            self._interrupted = True
             raise _Interrupt
 
     def _report(self, outcome: Outcome, lost: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import os
 import selectors
 import shutil
@@ -35,6 +36,8 @@ DISMISSAL_MS = 500
 DISMISSAL_MS_A_NODE = 10
 # How long agents have to report their history when the run is cut short. Any that miss it still keep their counts.
 INTERRUPT_GRACE_S = 0.5
+# Reports from more agents than this would hold up Ctrl-C for seconds.
+MOST_ASKED = 500
 FORKS_AT_ONCE = 16
 
 
@@ -74,7 +77,7 @@ class Brood:
         self._launched = 0
         self._unreported = len(launch.plans)
         self._checked_s = time.monotonic()
-        self._ends_s: float | None = None
+        self._ends_s = math.inf
 
     @property
     def forking(self) -> bool:
@@ -82,7 +85,7 @@ class Brood:
 
     @property
     def over(self) -> bool:
-        return not (self._children or self._unforked) or (self._ends_s is not None and time.monotonic() > self._ends_s)
+        return not (self._children or self._unforked) or time.monotonic() >= self._ends_s
 
     def listen(self) -> None:
         """Every address exists before the first fork, so no connection is ever refused and retried."""
@@ -218,6 +221,9 @@ class Brood:
 
     def check(self) -> control.Status:
         """Kill any agent that has held up the others for too long."""
+        if self._ends_s < math.inf:
+            # A signal that comes just before ZeroMQ blocks does not wake it.
+            self._signal_all()
         now_s, tick = time.monotonic(), 0
         # Time in which this process did not run either, as in a suspend, is not held against an agent.
         passed_s, self._checked_s = min(now_s - self._checked_s, 1.0), now_s
@@ -235,10 +241,15 @@ class Brood:
 
     def interrupt(self) -> None:
         """Ask the agents for what they have so far, and start no more."""
-        self._ends_s = time.monotonic() + (INTERRUPT_GRACE_S if self._go else 0)
+        ask = self._go is not None and len(self._children) <= MOST_ASKED
+        self._ends_s = time.monotonic() + INTERRUPT_GRACE_S * ask
         self._unforked.clear()
         self._waiting.clear()
-        for child in self._children.values() if self._go else ():
+        if ask:
+            self._signal_all()
+
+    def _signal_all(self) -> None:
+        for child in self._children.values():
             # One that has yet to show a beat has no handler, and nothing to report.
             if child.gauge.beats[0]:
                 os.kill(child.pid, signal.SIGINT)
