@@ -39,6 +39,7 @@ INTERRUPT_GRACE_S = 0.5
 # Reports from more agents than this would hold up Ctrl-C for seconds.
 MOST_ASKED = 500
 FORKS_AT_ONCE = 16
+NODES_PER_NICENESS = 100
 
 
 @dataclass
@@ -143,6 +144,8 @@ class Brood:
             listeners = self._listeners[plan.node]
             _close_all_but(fd, *(listener.fd for listener in listeners))
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            # As one among thousands of equals, the fork server would take seconds to act on Ctrl-C.
+            os.nice(len(self._waiting) // NODES_PER_NICENESS)
             start = control.Start(self._setup, plan, self._endpoints)
             keys = self._border.keys if self._border else None
             # Unlike Python's own, numpy's global generator would give every forked agent the same draws.
@@ -256,6 +259,11 @@ class Brood:
 
     def close(self) -> None:
         """End whatever is left, and report it as interrupted."""
+        if self._children and os.getpgrp() == os.getpid():
+            # All in one call. Killed in turn, each would set its living neighbours to reconnecting.
+            handler = signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+            os.killpg(0, signal.SIGUSR2)
+            signal.signal(signal.SIGUSR2, handler)
         for pid in self._children:
             os.kill(pid, signal.SIGKILL)
         self._unforked.clear()
