@@ -5,41 +5,33 @@ import gc
 import math
 import os
 import selectors
-import shutil
 import signal
 import socket
-import sys
 import time
-import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from nodeagent import control, framing
-from nodeagent.agent import Agent
+from nodeagent.forked import Inheritance, become_agent
 from nodeagent.gauges import Gauge, shared_gauges
-from nodeagent.ledger import Ending, Outcome
+from nodeagent.ledger import Ending
 from nodeagent.loading import Loaded
 from nodeagent.plan import Plan
 from nodeagent.rehearsal import rehearse
-from nodeagent.sockets import LinkReset, Listener, leaves_host, listen
+from nodeagent.sockets import Listener, leaves_host, listen
 from nodeagent.wire import TICK
 
 # How long an agent may be stopped by a signal, or stuck in one event, before it is killed for the others' sake.
 STOPPED_GRACE_S = 3.0
 STUCK_GRACE_S = 30.0
-# Closing ZeroMQ costs as much as ten wakes, and would slow the agents that are still running.
-DISMISSAL_MS = 500
-DISMISSAL_MS_A_NODE = 10
 # How long agents have to report their history when the run is cut short. Any that miss it still keep their counts.
 INTERRUPT_GRACE_S = 0.5
 # Reports from more agents than this would hold up Ctrl-C for seconds.
 MOST_ASKED = 500
 FORKS_AT_ONCE = 16
-NODES_PER_NICENESS = 100
 
 
 @dataclass
@@ -58,10 +50,9 @@ class Brood:
     def __init__(
         self, launch: control.Launch, folder: str, selector: selectors.BaseSelector, tell: Callable[[Any], None]
     ) -> None:
-        self._setup, self._selector, self._tell = launch.setup, selector, tell
-        self._folder = folder
-        self._loaded = Loaded(launch.setup)
-        rehearse(launch.setup, launch.plans, self._loaded)
+        self._selector, self._tell = selector, tell
+        loaded = Loaded(launch.setup)
+        rehearse(launch.setup, launch.plans, loaded)
         self._gauges = shared_gauges(len(launch.plans))
         self._waiting: dict[int, deque[Plan]] = defaultdict(deque)
         for plan in launch.plans:
@@ -73,6 +64,10 @@ class Brood:
         self._border = launch.border
         self._awaits_peers = launch.border is not None
         self._listeners: dict[int, list[Listener]] = {}
+        keys = launch.border.keys if launch.border else None
+        self._shared = Inheritance(
+            launch.setup, loaded, folder, len(self._waiting), self._endpoints, self._listeners, keys
+        )
         self._go: control.Go | None = None
         self._lost: set[int] = set()
         self._launched = 0
@@ -122,7 +117,7 @@ class Brood:
             try:
                 for index in range(len(nodes)):
                     if (pid := os.fork()) == 0:
-                        self._become(*lives[index], pairs[index][1].fileno())
+                        become_agent(self._shared, *lives[index], pairs[index][1].fileno())
                     pids.append(pid)
             finally:
                 for pid, (plan, gauge), (near, _) in zip(pids, lives, pairs, strict=False):
@@ -137,35 +132,6 @@ class Brood:
         self._pass_on_losses(child, self._lost)
         if self._go:
             self._order(child, self._go)
-
-    def _become(self, plan: Plan, gauge: Gauge, fd: int) -> NoReturn:
-        status = 1
-        try:
-            listeners = self._listeners[plan.node]
-            _close_all_but(fd, *(listener.fd for listener in listeners))
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            # As one among thousands of equals, the fork server would take seconds to act on Ctrl-C.
-            os.nice(len(self._waiting) // NODES_PER_NICENESS)
-            start = control.Start(self._setup, plan, self._endpoints)
-            keys = self._border.keys if self._border else None
-            # Unlike Python's own, numpy's global generator would give every forked agent the same draws.
-            if generator := sys.modules.get("numpy.random"):
-                generator.seed()
-            agent = Agent(start, self._loaded, listeners, framing.Reader(fd, control.to_agent), fd, gauge, keys)
-            signal.signal(signal.SIGINT, agent.interrupt)
-            agent.run(DISMISSAL_MS + DISMISSAL_MS_A_NODE * len(self._waiting))
-            status = 0
-        except (EOFError, BrokenPipeError):
-            # The fork server was killed, and perhaps its launcher too.
-            shutil.rmtree(self._folder, ignore_errors=True)
-        except BaseException as error:
-            cause = str(error) if isinstance(error, LinkReset) else traceback.format_exc().rstrip()
-            framing.write(fd, control.Ended(_from_gauge(plan, os.getpid(), gauge, "failed", cause), lost=True))
-        finally:
-            try:
-                sys.stdout.flush()
-            finally:
-                os._exit(status)
 
     def go(self, order: control.Go) -> None:
         self._go = order
@@ -216,7 +182,7 @@ class Brood:
         if not child.reported:
             how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
             cause = f"process {child.pid} {child.cause or how}" if ending == "failed" else None
-            self._tell(control.Ended(_from_gauge(child.plan, child.pid, child.gauge, ending, cause), lost=True))
+            self._tell(control.Ended(child.gauge.outcome(child.plan.life.station, child.pid, ending, cause), lost=True))
         if ending == "failed":
             self._count_as_wired(child)
             if self._waiting[child.plan.node]:
@@ -231,7 +197,7 @@ class Brood:
         # Time in which this process did not run either, as in a suspend, is not held against an agent.
         passed_s, self._checked_s = min(now_s - self._checked_s, 1.0), now_s
         for child in self._children.values():
-            beats, now, _ = child.gauge.read()
+            beats, now = child.gauge.beats[0], child.gauge.now
             child.idle_s = child.idle_s + passed_s if beats == child.beats else 0.0
             child.beats, tick = beats, max(tick, now // TICK)
             if child.idle_s > STOPPED_GRACE_S and _is_stopped(child.pid):
@@ -293,11 +259,6 @@ def _breadth_first(plans: dict[int, Plan]) -> list[int]:
     return order
 
 
-def _from_gauge(plan: Plan, pid: int, gauge: Gauge, ending: Ending, error: str | None) -> Outcome:
-    _, now, counts = gauge.read()
-    return Outcome(plan.life.station, ending, now, counts, error=error, pid=pid)
-
-
 def _is_stopped(pid: int) -> bool:
     import psutil
 
@@ -305,10 +266,3 @@ def _is_stopped(pid: int) -> bool:
         return bool(psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP))
     except psutil.Error:
         return False
-
-
-def _close_all_but(*kept: int) -> None:
-    """Standard output and error stay too. A sibling's channel left open would hide that sibling's death."""
-    edges = [2, *sorted(kept), os.sysconf("SC_OPEN_MAX")]
-    for below, above in pairwise(edges):
-        os.closerange(below + 1, above)

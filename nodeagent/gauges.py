@@ -2,9 +2,8 @@
 
 import mmap
 import struct
-from typing import NamedTuple
 
-from nodeagent.ledger import Counts
+from nodeagent.ledger import Counts, Ending, Outcome
 
 _BEATS_BYTES = 8
 _NUMBERS = struct.Struct("6q")
@@ -12,16 +11,10 @@ _NUMBERS = struct.Struct("6q")
 _GAUGE_BYTES = 64
 
 
-class Reading(NamedTuple):
-    beats: int
-    now: int
-    counts: Counts
-
-
 class Gauge:
     def __init__(self, memory: memoryview | None = None) -> None:
         self._memory = memory or memoryview(bytearray(_GAUGE_BYTES))
-        self.beats = self._memory[:_BEATS_BYTES].cast("q")
+        self.beats = self._memory.cast("q")
         """The agent adds to `beats[0]` whenever it does anything, so that stands still only while it is stuck."""
 
     def show(self, now: int, counts: Counts) -> None:
@@ -37,9 +30,14 @@ class Gauge:
             counts.wire_bytes,
         )
 
-    def read(self) -> Reading:
+    @property
+    def now(self) -> int:
+        return self.beats[1]
+
+    def outcome(self, station: int, pid: int, ending: Ending, error: str | None) -> Outcome:
+        """All that is known of an agent that did not report."""
         now, *counts = _NUMBERS.unpack_from(self._memory, _BEATS_BYTES)
-        return Reading(self.beats[0], now, Counts(*counts))
+        return Outcome(station, ending, now, Counts(*counts), error=error, pid=pid)
 
 
 def shared_gauges(count: int) -> list[Gauge]:
