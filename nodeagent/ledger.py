@@ -89,8 +89,8 @@ class Ledger:
         if estimate != self._estimate:
             value = math.nan if estimate is None else float(estimate)
             self._estimate = estimate
-            self._estimates.append(now / TICK)
-            self._estimates.append(value)
+            # Each pair in one call, so that Ctrl-C cannot tear it.
+            self._estimates.extend((now / TICK, value))
         if not (sent or received):
             return
         self._hash.update(seal((received, sent)))
@@ -104,8 +104,7 @@ class Ledger:
         if sent:
             counts.transmissions += len(sent) >> 1
             counts.payload_bytes_sent += len(sent[1] if len(sent) == 2 else b"".join(sent[1::2]))
-            self._traffic.append(now // TICK)
-            self._traffic.append(counts.payload_bytes_sent)
+            self._traffic.extend((now // TICK, counts.payload_bytes_sent))
             sent.clear()
 
     def _extra_frames(self, log: list[Any]) -> int:
