@@ -43,5 +43,9 @@ def key(name: str) -> str:
     return "_".join(re.split(r"[(\[]", name.casefold())[0].replace("%", "").split())
 
 
+def is_measure(name: str) -> bool:
+    return key(name) in (*LOSS, "weight")
+
+
 def is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell) is not None

@@ -77,7 +77,7 @@ def _end_columns(table: Table, notices: list[str]) -> tuple[str, str]:
         raise InputError(f"{table.source} lists positions, not links: give it as --positions, with --radius")
     if len(table) > 2 and table.columns[1:] == tuple(table.cells[0]):
         raise InputError(f"{table.source} is an adjacency matrix: write one link a line")
-    names = [name for name in table.columns[table.starts_with_row_numbers :] if not _is_measure(name)]
+    names = [name for name in table.columns[table.starts_with_row_numbers :] if not columns.is_measure(name)]
     if len(names) > 2 and ARROWS.issuperset(table.texts(names[1])):
         del names[1]
     if len(names) < 2 or (table.has_header and _is_half_named(names)):
@@ -90,10 +90,6 @@ def _end_columns(table: Table, notices: list[str]) -> tuple[str, str]:
     elif len(names) > 2:
         notices.append(f"{table.source} has no header: ignored the columns after each link's two ends")
     return names[0], names[1]
-
-
-def _is_measure(name: str) -> bool:
-    return columns.key(name) in (*columns.LOSS, "weight")
 
 
 def _is_half_named(names: list[str]) -> bool:

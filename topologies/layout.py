@@ -7,11 +7,13 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
 
-from topologies.columns import KNOWN, MISSING, SPREADSHEET_ERROR, is_number, key
+from topologies.columns import ENDS, KNOWN, MISSING, SPREADSHEET_ERROR, is_number, key
 from topologies.errors import InputError, quote
 
 # A spreadsheet's #N/A or #DIV/0! is a cell. A code fence and Excel's "sep=;" say nothing that the rows do not.
 COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR.pattern})#|%|//|```|sep=.?$")
+# Any " # " but one between a word and a number that ends its cell.
+REMARK = re.compile(r"(?<![^\W\d]) # | # (?!\d+[a-z]? *(?:[\t;,|]|$))")
 # Two column names such as "Station A" and "Station B".
 PAIR = re.compile(r"(\D{2,})[a1]\n\1[b2]", re.IGNORECASE)
 SAMPLE_ROWS = 100
@@ -61,12 +63,21 @@ def _cut_remarks(lines: list[str]) -> str:
     """Cut "# remark" from the ends of lines, and give the separator. Between separators, "Pole # 4" is a cell."""
     marked = {at: line for at, line in enumerate(lines) if " # " in line and '"' not in line}
     for at, line in marked.items():
-        lines[at] = re.split(r" # (?!\d)", line, maxsplit=1)[0]
+        lines[at] = REMARK.split(line, maxsplit=1)[0]
     separator = _separator(lines)
+    if not marked:
+        return separator
+    full = max(line.count(separator) for line in lines)
+    cells = {cell.strip() for line in lines for cell in line.split(separator)}
     for at, line in marked.items():
-        start = line.find(" # ", 0 if separator == " " else line.rfind(separator) + 1)
-        is_remark = start >= 0 and (separator == " " or not line[start + 3 :].strip().isdecimal())
-        lines[at] = line[:start] if is_remark else line
+        before, _, after = line.partition(" # ")
+        word = before.rpartition(separator)[2].strip()
+        # In "a,b # 15" the number is a remark after all, if b is a cell of its own elsewhere.
+        if separator == " " or is_number(word) or (separator not in after and word in cells):
+            lines[at] = before
+        elif lines[at].count(separator) < full == line.count(separator):
+            end = line.find(" # ", line.rfind(separator))
+            lines[at] = line if end < 0 else line[:end]
     return separator
 
 
@@ -219,6 +230,8 @@ def _check_rows(layout: Layout, comments: dict[int, str], source: str) -> None:
 
 def _check_summaries(layout: Layout, source: str) -> None:
     """A row of totals or statistics would pass for one more node or record."""
+    if tuple(map(key, layout.header or ()))[:2] in ENDS:
+        return
     found = [
         (row[0], line)
         for row, line in zip(layout.rows, layout.lines, strict=True)
@@ -229,7 +242,9 @@ def _check_summaries(layout: Layout, source: str) -> None:
     linked = {cell for row in layout.rows for cell in row[1:]} if found else ()
     for word, line in found:
         if word not in linked:
-            raise InputError(f"{source}, line {line} is a {quote(word)} row, not a node: delete that line")
+            raise InputError(
+                f"{source}, line {line} is a {quote(word)} row: delete it, or if it is a node, rename that"
+            )
 
 
 def _note_short_rows(layout: Layout, lines: list[str], source: str) -> None:

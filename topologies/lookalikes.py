@@ -3,7 +3,7 @@
 import re
 from itertools import chain
 
-from topologies.columns import is_number
+from topologies.columns import is_measure, is_number
 from topologies.errors import InputError, quote
 from topologies.network import Network
 from topologies.table import Table
@@ -31,7 +31,9 @@ def refuse_wrong_ends(table: Table, ends: tuple[str, str], network: Network) -> 
     first, second = (set(table.texts(end)) for end in ends)
     if rows > 2 and first.isdisjoint(second):
         # No two links meet, as in a list of nodes, or a later column has the nodes that the first lacks.
-        later = table.cells[table.columns.index(ends[1]) + 1 :]
+        later = [
+            table.texts(name) for name in table.columns[table.columns.index(ends[1]) + 1 :] if not is_measure(name)
+        ]
         if len(names) == 2 * rows or any(2 * len(second.intersection(cells)) > len(second) for cells in later):
             raise InputError(
                 f"{source}: the columns {quote(ends[0])} and {quote(ends[1])} do not look like a link's ends: "

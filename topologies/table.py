@@ -40,10 +40,11 @@ class Table:
         """A table from a DataFrame, or from a mapping of names to arrays."""
         try:
             given = list(columns.items())
-            # A DataFrame's index is its first column if it has a name, as in the file that it would save.
+            # A DataFrame's named index is a column. It is the first, and so the ids, unless it plainly is not.
             index: Any = getattr(columns, "index", None)
             if getattr(index, "name", None) is not None and index.name not in columns:
-                given.insert(0, (index.name, index))
+                is_not_ids = index.dtype.kind == "M" or any(key(str(name)) in IDS for name, _ in given)
+                given.insert(len(given) if is_not_ids and key(str(index.name)) not in IDS else 0, (index.name, index))
             named = [(str(name), [str(cell).strip() for cell in values]) for name, values in given]
         except (AttributeError, TypeError):
             raise InputError(f"{source} is not a table: give a DataFrame, or a mapping of names to columns") from None

@@ -10,6 +10,8 @@ FORMS = [
     "3 1\t5\n1 2\t6\n2 4\t7\n",
     "3 1 0,5\n1 2 0,25\n2 4 1,5\n",
     "3 1\n1 2 0.5\n2 4 # spur\n",
+    "3,1 # 15\n1,2 # noisy, near the door\n2,4\n",
+    "3 1 # 10 m, roof\n1 2 # 12 m, wall\n2 4 # 9 m, door\n",
     "3, 1\n1, 2\n2, 4\n",
     "3 -> 1\n1 -> 2\n2 -> 4\n",
     "3 1 {}\n1 2 {'weight': 2, 'colour': 'red'}\n2 4 {}\n",
@@ -130,6 +132,18 @@ def test_loss_by_direction(content, save):
 def test_what_would_give_a_wrong_network_is_refused(content, message, save):
     with pytest.raises(InputError, match=message):
         read_topology(save(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("source,target\na,b # 15\nb,Pole # 4\n", ("a", "b", "Pole # 4")),
+        ("source,target\nAvg,1\n1,2\n", ("Avg", "1", "2")),
+        ("sensor,gateway,loss\n1,0,0.1\n2,0,0\n3,0,0.2\n", ("1", "0", "2", "3")),
+    ],
+)
+def test_a_list_that_only_resembles_a_mistake_is_read(content, names, save):
+    assert read_topology(save(content)).names == names
 
 
 @pytest.mark.parametrize(("name", "content"), [("net.tgf", "1 a\n2 b\n#\n1 2\n"), ("net.SIF", "a pp b\nb pp c\n")])

@@ -238,6 +238,13 @@ def test_a_frames_named_index_says_whose_rows_they_are():
     assert [result.region(name).estimate[0] for name in "abcd"] == pytest.approx([1, 2, 3, 4])
 
 
+@pytest.mark.parametrize("ids", [{}, {"sensor": [*"abcd"]}])
+def test_a_frames_time_index_is_not_taken_for_ids(ids):
+    frame = pd.DataFrame({**ids, "t": [1.0, 2, 3, 4]}, index=pd.date_range("2020", periods=4, name="time"))
+    result = sps(topology=NAMED, data=frame, response="t", params={"rounds": 0})
+    assert [result.region(name).estimate[0] for name in "abcd"] == pytest.approx([1, 2, 3, 4])
+
+
 def test_one_table_gives_the_positions_and_many_rows_a_node(table):
     options = table("Survey\nmote,x,y,t\na,0,0,1\nb,1,0,5\na,0,0,3\nb,1,0,7\n") | {"topology": None}
     result = sps(**options, positions=options["data"], radius=1)
