@@ -34,8 +34,10 @@ class Protocol:
         # The protocol sets these and the station reads them.
         self.estimate: float | None = None  # Its best guess so far, for traces and plots.
         self.resting = False  # A resting node receives and answers, but is not woken.
-        self.epoch = 0
+        self.epoch = 0  # Only together with `answer_epoch`.
         self.answer_epoch = 0  # The result is judged against the node's component in this epoch.
+
+        # `stop` and `send` set these.
         self.stopping = False
         self.goodbye: bytes | None = None
         self.outbox: list[tuple[int | None, bytes]] = []

@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator, MutableMapping, MutableSequence, MutableSet
 from difflib import SequenceMatcher
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any
 
 from nodeagent import HorizonProtocol, Protocol
@@ -43,26 +43,28 @@ def check_hooks(kind: type[Protocol]) -> None:
         if name in inherited and (inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method)):
             raise ScenarioError(f"{kind.__name__}.{name} would never run: make it a plain def, with no async or yield")
 
-    used = _names_used(own.values())
+    # An overridden method still runs, through super().
+    members = [(name, it) for base in kind.__mro__ if base not in ours for name, it in vars(base).items()]
+    used = _names_used(it for _, it in members)
     missing = [hook for hook in HOOKS if hook in inherited and hook not in own]
     for name, method in methods.items():
         # Whatever its name, a method that the user's code refers to is a helper.
         if name not in inherited and name not in used and not name.startswith("__"):
             for hook in missing:
-                if _is_meant_as(name, method, hook, inherited[hook]):
+                if _is_meant_as(name, method, hook, inherited[hook], looked_up="getattr" in used):
                     raise ScenarioError(f"{kind.__name__}.{name} would never run: did you mean {hook!r}?")
-    _check_state(kind, methods, used)
+    _check_state(kind, members, used)
     if issubclass(kind, HorizonProtocol):
         _check_horizon(kind, methods)
 
 
-def _check_state(kind: type[Protocol], methods: dict[str, Any], used: set[str]) -> None:
+def _check_state(kind: type[Protocol], members: list[tuple[str, Any]], used: set[str]) -> None:
     taken = TAKEN | TAKEN_BY_HORIZON if issubclass(kind, HorizonProtocol) else TAKEN
     if "answer_epoch" in used:  # It keeps its epochs as the station expects.
         taken = taken - {"epoch"}
     read, written = set[str](), set[str]()
-    for name, method in methods.items():
-        for function in _functions([method]):
+    for name, member in members:
+        for function in _functions([member]):
             for attribute, sets in _uses_of_self(function.__code__):
                 (written if sets else read).add(attribute)
                 if sets and attribute in taken and name != "__init__":
@@ -72,7 +74,7 @@ def _check_state(kind: type[Protocol], methods: dict[str, Any], used: set[str]) 
     for attribute in sorted(read - written):
         # An empty container is there to be filled, and nodes would then learn from each other with no message.
         value = getattr(kind, attribute, None)
-        if isinstance(value, MutableSequence | MutableSet | MutableMapping) and not value:
+        if isinstance(value, MutableSequence | MutableSet | MutableMapping) and not value and not attribute.isupper():
             raise ScenarioError(
                 f"{kind.__name__}.{attribute} would be shared by all nodes in the simulator: "
                 f"set self.{attribute} in start()"
@@ -104,11 +106,12 @@ def _uses_of_self(code: CodeType) -> Iterator[tuple[str, bool]]:
                 yield third.argval, True
 
 
-def _is_meant_as(name: str, method: Any, hook: str, model: Any) -> bool:
+def _is_meant_as(name: str, method: Any, hook: str, model: Any, *, looked_up: bool) -> bool:
     word, wanted = name.lower().replace("_", ""), hook.replace("_", "")
     if _is_typo(word, wanted):
         return True
-    # A handler that is looked up by a message's kind, such as `on_start(port, body)`, takes other arguments.
+    if looked_up:  # Such as `on_start`, by a message's kind.
+        return False
     stem = re.sub("^(on|handle|do|get)|(?<=.{4})(message|msg)$", "", word)
     alike = _is_typo(stem, wanted) or stem in HOOKS[hook]
     return alike and inspect.isfunction(method) and _arity(method) == _arity(model)
@@ -140,6 +143,9 @@ def _functions(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
         if inspect.isfunction(value):
             yield value
+            # A decorator with no `functools.wraps` keeps the method only in its closure.
+            cells = (cell for cell in value.__closure__ or () if cell != CellType())
+            yield from filter(inspect.isfunction, (cell.cell_contents for cell in cells))
         if inspect.isroutine(value) or isinstance(value, property):
             yield from _functions(getattr(value, inner, None) for inner in ("__wrapped__", "fget", "func"))
 

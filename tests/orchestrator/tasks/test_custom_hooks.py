@@ -65,10 +65,19 @@ def test_a_misspelt_hook_in_the_users_own_base_class_is_refused():
         "def restart(self): pass\n def state(self): pass\n def reset(self): pass\n def make(self): pass",
         "def begins(self): pass\n def port_of(self, name): pass\n def __repr__(self): return ''",
         "results = ()",
+        "def receive(self, port, m): getattr(self, 'on_' + m)()\n def on_start(self): pass",
+        "WEIGHTS = {}\n def wake(self): self.WEIGHTS.get(1)",
+        "def timed(f): return lambda *a: f(*a)\n peers = []\n @timed\n def start(self): self.peers = []\n"
+        " def wake(self): self.peers.append(1)",
     ],
 )
 def test_a_helper_is_not_refused(body):
     assert [node.outcome for node in start(protocol(body)).nodes] == ["timeout"] * 2
+
+
+def test_state_that_an_overridden_method_sets_up_is_not_taken_for_shared():
+    base = protocol("seen = set()\n def start(self): self.seen = set()\n def wake(self): self.seen.add(1)")
+    assert len(start(protocol("def start(self): super().start()", base)).nodes) == 2
 
 
 def test_a_copy_is_not_refused_for_the_code_that_stayed_behind():
