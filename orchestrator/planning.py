@@ -1,6 +1,5 @@
 """From a scenario to one plan for each life of each node. All bad input is refused here, before anything starts."""
 
-import os
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -114,6 +113,13 @@ def _patience(task: Task, reach: Reach, links: LinkTable, schedule: Schedule) ->
     return int(task.ticks_needed(reach) * slowdown * (3 if schedule == "poisson" else 1))
 
 
+def why_not_runnable(word: str) -> str:
+    """For the first word of a command, which is no program on the path."""
+    if "/" in word and Path(word).is_file():
+        return f"{word!r} is not executable: chmod +x it, or name its interpreter first"
+    return f"there is no program {word!r}: give an executable's path, such as ./node, or an interpreter and a script"
+
+
 def _program(name: str, command: str, network: Network) -> tuple[int, tuple[str, ...]]:
     spec = Spec("agent", f"{name}={command}", network)
     try:
@@ -121,7 +127,5 @@ def _program(name: str, command: str, network: Network) -> tuple[int, tuple[str,
     except ValueError as error:
         raise spec.error(f"{str(error).lower()}: quote the command as a shell would") from None
     if not (words and shutil.which(words[0])):
-        if words and Path(words[0]).is_file() and not os.access(words[0], os.X_OK):
-            raise spec.error("the file is not executable: chmod +x it, or name its interpreter first")
-        raise spec.error("there is no such program: give its path, such as ./node")
+        raise spec.error(why_not_runnable(words[0] if words else ""))
     return spec.node(name), words

@@ -26,14 +26,11 @@ def command(protocols: tuple[str, ...], junit: Path | None, program: tuple[str, 
     For example: gossiplab conform --protocol ems -- ./node
     """
     if program and not shutil.which(program[0]):
-        if "/" in program[0] and Path(program[0]).is_file():
-            raise click.UsageError(f"{program[0]!r} is not executable: chmod +x it, or name its interpreter first")
-        hint = (
-            f"use --protocol {program[0]}"
-            if program[0] in PROTOCOLS
-            else "give an executable's path, such as ./node, or an interpreter and a script, unquoted"
-        )
-        raise click.UsageError(f"there is no program {program[0]!r}: {hint}")
+        from orchestrator.planning import why_not_runnable
+
+        if program[0] in PROTOCOLS:
+            raise click.UsageError(f"there is no program {program[0]!r}: use --protocol {program[0]}")
+        raise click.UsageError(why_not_runnable(program[0]))
     if junit:
         try:
             junit.parent.mkdir(parents=True, exist_ok=True)
