@@ -31,12 +31,13 @@ class Ladder:
 
 
 LADDERS = {
+    # First, since a command's peak resident size starts from that of this process, which the other rows enlarge.
+    "simulator": Ladder("EMS, simulated", "ems --engine simulator", (1250, 2500, 5000, 10_000), most_s=120, most_gb=1),
     "launch": Ladder(
         "Launch", f"average --schedule sync -p rounds={LAUNCH_ROUNDS} -p dimension=5", (100, 250, 500, 1000, 2000)
     ),
     "bas": Ladder("BAS on processes", "bas", (125, 250, 500, 1000), most_s=90),
     "ems": Ladder("EMS on processes", "ems", (250, 500, 1000, 2000), most_s=90, most_gb=9),
-    "simulator": Ladder("EMS, simulated", "ems --engine simulator", (1250, 2500, 5000, 10_000), most_s=120, most_gb=1),
     "star": Ladder("BAS on a star of processes", "bas --topology star", (101, 351, 1101)),
     "descriptors": Ladder(
         "BAS on processes under `ulimit -Sn 256`", "bas", (300,), prefix=("sh", "-c", 'ulimit -Sn 256 && "$@"', "sh")
