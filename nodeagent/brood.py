@@ -160,12 +160,16 @@ class Brood:
             return
         while report := child.reader.take():
             if isinstance(report, control.Ended):
-                child.reported = True
-                self._tell(report)
-                self._unreported -= 1
-                for other in () if self._unreported else self._children.values():
-                    self._order(other, control.Dismiss())
+                self._report_end(child, report)
             self._count_as_wired(child)
+
+    def _report_end(self, child: Child, report: control.Ended) -> None:
+        child.reported = True
+        self._tell(report)
+        self._unreported -= 1
+        if not self._unreported:
+            for other in self._children.values():
+                self._order(other, control.Dismiss())
 
     def _count_as_wired(self, child: Child) -> None:
         if child.plan.life.station in self._unwired:
@@ -182,7 +186,8 @@ class Brood:
         if not child.reported:
             how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
             cause = f"process {child.pid} {child.cause or how}" if ending == "failed" else None
-            self._tell(control.Ended(child.gauge.outcome(child.plan.life.station, child.pid, ending, cause), lost=True))
+            outcome = child.gauge.outcome(child.plan.life.station, child.pid, ending, cause)
+            self._report_end(child, control.Ended(outcome, lost=True))
         if ending == "failed":
             self._count_as_wired(child)
             if self._waiting[child.plan.node]:
