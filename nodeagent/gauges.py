@@ -14,7 +14,7 @@ _GAUGE_BYTES = 64
 class Gauge:
     def __init__(self, memory: memoryview | None = None) -> None:
         self._memory = memory or memoryview(bytearray(_GAUGE_BYTES))
-        self.beats = self._memory.cast("q")
+        self.beats = self._memory[:_BEATS_BYTES].cast("q")
         """The agent adds to `beats[0]` whenever it does anything, so that stands still only while it is stuck."""
 
     def show(self, now: int, counts: Counts) -> None:
@@ -32,7 +32,7 @@ class Gauge:
 
     @property
     def now(self) -> int:
-        return self.beats[1]
+        return int(_NUMBERS.unpack_from(self._memory, _BEATS_BYTES)[0])
 
     def outcome(self, station: int, pid: int, ending: Ending, error: str | None) -> Outcome:
         """All that is known of an agent that did not report."""
