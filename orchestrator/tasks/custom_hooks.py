@@ -36,15 +36,15 @@ TAKEN_BY_HORIZON = {"tag", "hops", "radius", "serial", "generation", "calm", "an
 
 def check_hooks(kind: type[Protocol]) -> None:
     ours = [base for base in kind.__mro__ if base.__module__.partition(".")[0] == "nodeagent"]
-    own = {name: it for base in kind.__mro__[::-1] if base not in ours for name, it in vars(base).items()}
+    # Overridden ones too, since they still run through super().
+    members = [(name, it) for base in kind.__mro__[::-1] if base not in ours for name, it in vars(base).items()]
+    own = dict(members)
     inherited = {name: getattr(base, name) for base in ours for name in vars(base)}
     methods = {name: method for name in own if inspect.isroutine(method := getattr(kind, name, None))}
     for name, method in methods.items():
         if name in inherited and (inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method)):
             raise ScenarioError(f"{kind.__name__}.{name} would never run: make it a plain def, with no async or yield")
 
-    # An overridden method still runs, through super().
-    members = [(name, it) for base in kind.__mro__ if base not in ours for name, it in vars(base).items()]
     used = _names_used(it for _, it in members)
     missing = [hook for hook in HOOKS if hook in inherited and hook not in own]
     for name, method in methods.items():
