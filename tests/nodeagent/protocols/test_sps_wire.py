@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeagent.protocols.sps import Sps
@@ -100,7 +100,7 @@ sums = st.tuples(
 others = st.tuples(st.just(5), st.just(0), st.lists(counts, max_size=3)) | st.just([6])
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=150)
 @given(st.lists((records | sums).map(gossip) | others.map(pack) | st.binary(max_size=20), max_size=6))
 @pytest.mark.filterwarnings("error")
 def test_no_payload_from_a_peer_breaks_a_node(payloads):
